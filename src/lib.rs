@@ -24,12 +24,10 @@
 //! order), *one-sided* (they reach another rank without its help) or *local*.
 
 pub mod armci;
-pub mod conformance;
 mod element;
 pub mod memory_group;
 mod runtime;
 pub mod shmem;
-pub mod simulation;
 mod window;
 mod world;
 

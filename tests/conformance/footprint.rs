@@ -7,8 +7,8 @@ use std::time::Duration;
 use transom::raw::{
     Assertions, Buffer, Datatype, Element, Hints, LockKind, Op, Signal, TableKind, Target, Window,
 };
-use transom::simulation::Simulation;
 use transom::{Launch, Result};
+use transom_testkit::simulation::Simulation;
 
 use crate::heap::{resident_shared, usage};
 

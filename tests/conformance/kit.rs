@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use transom::conformance::{case_names, check_cases, check_host};
-use transom::simulation::Simulation;
 use transom::{JobHost, Launch, Result};
+use transom_testkit::conformance::{case_names, check_cases, check_host};
+use transom_testkit::simulation::Simulation;
 
 #[test]
 fn the_built_in_host_passes_the_kit() -> Result<()> {

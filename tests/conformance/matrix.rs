@@ -4,9 +4,9 @@
 
 use std::time::Duration;
 
-use transom::conformance::{Report, case_names, check_cases};
-use transom::simulation::Simulation;
 use transom::{Launch, Result, World};
+use transom_testkit::conformance::{Report, case_names, check_cases};
+use transom_testkit::simulation::Simulation;
 
 fn chosen() -> Vec<String> {
     std::env::var("TRANSOM_TEST_CASES").unwrap_or_default().split(',').map(String::from).collect()

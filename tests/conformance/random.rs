@@ -5,9 +5,9 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use transom::conformance::check_random_programs;
-use transom::simulation::Simulation;
 use transom::{Launch, Result};
+use transom_testkit::conformance::check_random_programs;
+use transom_testkit::simulation::Simulation;
 
 /// Seeds that no other `lane` has.
 fn seeds(lane: u64) -> Range<u64> {

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use transom::raw::{Assertions, Element, Hints, LockKind, Op, Window};
-use transom::simulation::Simulation;
 use transom::{Launch, Result, World};
+use transom_testkit::simulation::Simulation;
 
 use crate::heap::{resident_shared, usage};
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use transom::conformance::check_cases;
 use transom::raw::ErrorClass;
-use transom::simulation::Simulation;
 use transom::{Error, World};
+use transom_testkit::conformance::check_cases;
+use transom_testkit::simulation::Simulation;
 
 #[test]
 fn a_seed_repeats_its_schedule_and_another_changes_it() {

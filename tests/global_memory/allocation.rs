@@ -58,22 +58,22 @@ fn freed_foreign_null_and_stray_pointers_are_refused() -> Result<()> {
         let array = armci.malloc::<u64>(4)?;
         let ptr = array.ptr(1)?;
 
-        assert_refused(armci.put(&[1], dangling), ErrorClass::Base, "freed or foreign");
-        assert_refused(armci.lookup(dangling), ErrorClass::Base, "freed or foreign");
-        assert_refused(Armci::new(world)?.get_value(ptr), ErrorClass::Base, "freed or foreign");
-        assert_refused(armci.fetch_add(GlobalPtr::NULL, 1), ErrorClass::Base, "null");
+        assert_refused(armci.put(&[1], dangling), ErrorClass::Base, &["freed or foreign"]);
+        assert_refused(armci.lookup(dangling), ErrorClass::Base, &["freed or foreign"]);
+        assert_refused(Armci::new(world)?.get_value(ptr), ErrorClass::Base, &["freed or foreign"]);
+        assert_refused(armci.fetch_add(GlobalPtr::NULL, 1), ErrorClass::Base, &["null"]);
         assert_refused(
             armci.put(&[1, 2], ptr.at(3)),
             ErrorClass::RmaRange,
-            "16 bytes at byte 24 run past the end of rank 1's slice of 32",
+            &["16 bytes at byte 24 run past the end of rank 1's slice of 32"],
         );
         for stray in
             [ptr.offset(-1), ptr.offset(-1).offset(-1), ptr.offset(-1).at(1), ptr.at(1 << 61)]
         {
-            assert_refused(armci.get_value(stray), ErrorClass::RmaRange, "offset out of");
+            assert_refused(armci.get_value(stray), ErrorClass::RmaRange, &["offset out of"]);
         }
-        assert_refused(array.ptr(RANKS), ErrorClass::Rank, "world rank 4");
-        assert_refused(armci.fence(RANKS), ErrorClass::Rank, "no rank 4");
+        assert_refused(array.ptr(RANKS), ErrorClass::Rank, &["world rank 4"]);
+        assert_refused(armci.fence(RANKS), ErrorClass::Rank, &["no rank 4"]);
         armci.barrier()?;
         assert_eq!(array.local().to_vec(), [0; 4]);
         Ok(())
@@ -105,8 +105,8 @@ fn groups_translate_ranks_and_allocate_among_their_members() -> Result<()> {
                 (group.size(), group.world_rank(0)?, group.rank_of(2), group.rank_of(1)),
                 (3, 3, Some(2), None)
             );
-            assert_refused(group.world_rank(3), ErrorClass::Rank, "no rank 3 in a group of 3");
-            assert_refused(array.ptr(1), ErrorClass::Rank, "world rank 1 has no slice");
+            assert_refused(group.world_rank(3), ErrorClass::Rank, &["no rank 3 in a group of 3"]);
+            assert_refused(array.ptr(1), ErrorClass::Rank, &["world rank 1 has no slice"]);
             let after = group.world_rank((group.rank() + 1) % 3)?;
             armci.nb_put(&[after + 10], array.ptr(after)?)?;
             armci.barrier_on(group)?;
@@ -130,7 +130,7 @@ fn a_bad_list_of_members_fails_on_all_ranks() -> Result<()> {
         };
         assert!(on_rank_1(&[1, 1]).is_err());
         assert!(on_rank_1(&[1, 9]).is_err());
-        assert_refused(on_rank_1(&[1, 0]), ErrorClass::Group, "did not all pass that list");
+        assert_refused(on_rank_1(&[1, 0]), ErrorClass::Group, &["did not all pass that list"]);
         Ok(())
     })
 }
@@ -200,7 +200,7 @@ fn local_buffers_are_registered_listed_and_checked_for_overruns() -> Result<()> 
             let stray = buffer.as_mut_ptr().wrapping_offset(index);
             // SAFETY: the byte is one of the buffer's guards, which nothing else is using.
             let guard = unsafe { stray.replace(0) };
-            assert_refused(armci.check_buffers(), ErrorClass::Other, side);
+            assert_refused(armci.check_buffers(), ErrorClass::Other, &[side]);
             // SAFETY: as above.
             unsafe { stray.write(guard) };
         }
@@ -228,7 +228,7 @@ fn a_panic_on_one_rank_gives_the_others_an_error_in_place_of_a_hang() -> Result<
 
 #[test]
 fn more_allocations_than_the_directory_has_slots_stay_apart() -> Result<()> {
-    transom::Launch::new(1).deadline(crate::DEADLINE).run(|world| {
+    transom::Launch::new(1).run(|world| {
         let armci = Armci::new(world)?;
         let mut arrays = Vec::new();
         for k in 0..1500 {

@@ -1,7 +1,6 @@
 //! ARMCI and the memory group, on real processes by every route and on the simulated network.
 
 mod allocation;
-mod heap_count;
 mod memory_group;
 mod mutex;
 mod region_lock;
@@ -15,25 +14,19 @@ mod fock;
 #[path = "../../examples/matmul.rs"]
 mod matmul;
 
-use std::time::Duration;
-
 use transom::armci::Armci;
-use transom::simulation::Simulation;
-use transom::{ErrorClass, Launch, Result, World};
+use transom::{Result, World};
+use transom_testkit::simulation::Simulation;
+use transom_testkit::{assert_refused, heap};
+
+#[global_allocator]
+static ALLOCATOR: heap::Counting = heap::Counting;
 
 const RANKS: usize = 4;
-const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Runs `body` on four processes: on one node, by messages alone, and on two nodes.
 fn on_every_route(body: impl Fn(&World) -> Result<()>) -> Result<()> {
-    for (route, ranks_per_node) in [("auto", "4"), ("messages", "4"), ("auto", "2")] {
-        Launch::new(RANKS)
-            .env("TRANSOM_ROUTE", route)
-            .env("TRANSOM_RANKS_PER_NODE", ranks_per_node)
-            .deadline(DEADLINE)
-            .run(&body)?;
-    }
-    Ok(())
+    transom_testkit::on_every_route(RANKS, 2, body)
 }
 
 fn with_armci(body: impl Fn(&World, &Armci) -> Result<()>) -> Result<()> {
@@ -59,13 +52,6 @@ fn simulated_on_nodes(body: impl Fn(&World) -> Result<()> + Sync) -> Result<()> 
 
 fn next(world: &World) -> usize {
     (world.rank() + 1) % world.size()
-}
-
-#[track_caller]
-fn assert_refused<T>(outcome: Result<T>, class: ErrorClass, words: &str) {
-    let Err(error) = outcome else { panic!("expected an error about `{words}`") };
-    assert_eq!(error.class(), class, "{error}");
-    assert!(error.to_string().contains(words), "`{error}` lacks `{words}`");
 }
 
 /// A seeded source of numbers below a bound.

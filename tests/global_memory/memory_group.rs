@@ -3,7 +3,7 @@
 use transom::memory_group::MemoryGroup;
 use transom::{ErrorClass, Result, World};
 
-use crate::heap_count::ALLOCATIONS;
+use crate::heap;
 use crate::{RANKS, assert_refused, on_every_route};
 
 /// Twelve elements, on the first and third of four ranks.
@@ -72,22 +72,26 @@ fn bad_regions_and_sums_are_refused_and_change_nothing() -> Result<()> {
     on_every_route(|world| {
         let array = gappy::<i32>(world)?;
         let past = "runs past the end of a memory group of 12 elements";
-        assert_refused(array.obtain_readonly(10..13), ErrorClass::RmaRange, past);
-        assert_refused(array.obtain_writeonly(0..usize::MAX), ErrorClass::RmaRange, past);
-        assert_refused(array.obtain_readwrite(13..13), ErrorClass::RmaRange, past);
+        assert_refused(array.obtain_readonly(10..13), ErrorClass::RmaRange, &[past]);
+        assert_refused(array.obtain_writeonly(0..usize::MAX), ErrorClass::RmaRange, &[past]);
+        assert_refused(array.obtain_readwrite(13..13), ErrorClass::RmaRange, &[past]);
         assert_refused(
             array.obtain_readwrite(array.total_len()..2),
             ErrorClass::Arg,
-            "ends before it starts",
+            &["ends before it starts"],
         );
-        assert_refused(array.sum_reduction(&[1; 13], 0), ErrorClass::RmaRange, past);
-        assert_refused(array.sum_reduction(&[1], usize::MAX), ErrorClass::RmaRange, past);
+        assert_refused(array.sum_reduction(&[1; 13], 0), ErrorClass::RmaRange, &[past]);
+        assert_refused(array.sum_reduction(&[1], usize::MAX), ErrorClass::RmaRange, &[past]);
         assert_refused(
             array.sum_reduction_on_node(&[1; 2], 4, 0),
             ErrorClass::RmaRange,
-            "rank 0's part of 5",
+            &["rank 0's part of 5"],
         );
-        assert_refused(array.sum_reduction_on_node(&[1], 0, RANKS), ErrorClass::Rank, "no rank 4");
+        assert_refused(
+            array.sum_reduction_on_node(&[1], 0, RANKS),
+            ErrorClass::Rank,
+            &["no rank 4"],
+        );
         array.sync()?;
         assert_eq!(array.obtain_readonly(0..12)?[..], [0; 12]);
         Ok(())
@@ -123,9 +127,9 @@ fn a_steady_loop_of_regions_allocates_nothing() -> Result<()> {
         };
         if world.rank() == 0 {
             (0..20).try_for_each(|_| -> Result<()> { round() })?;
-            let before = ALLOCATIONS.get();
+            let before = heap::usage().allocations;
             (0..50).try_for_each(|_| round())?;
-            assert_eq!(ALLOCATIONS.get() - before, 0);
+            assert_eq!(heap::usage().allocations - before, 0);
             assert!(array.to_string().contains("2 idle buffers"), "{array}");
             return (1..world.size()).try_for_each(|rank| world.send(rank, 0, &[0_u8]));
         }

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use transom::armci::Armci;
-use transom::simulation::Simulation;
 use transom::{ErrorClass, Result, World};
+use transom_testkit::simulation::Simulation;
 
 use crate::{assert_refused, on_every_route, random, simulated_on_nodes, with_armci};
 
@@ -108,11 +108,19 @@ fn a_groups_set_takes_one_window_and_refuses_bad_numbers_ranks_and_relocking() -
         let before = windows();
         let mutexes = armci.create_mutexes_on(&group, armci.rank() - 1)?;
         assert_eq!((windows() - before, mutexes.count_on(3)?, mutexes.count_on(1)?), (1, 2, 0));
-        assert_refused(mutexes.lock(2, 3), ErrorClass::Arg, "no mutex 2 on rank 3, which hosts 2");
-        assert_refused(mutexes.try_lock(0, 1), ErrorClass::Arg, "no mutex 0 on rank 1");
-        assert_refused(mutexes.lock(0, 0), ErrorClass::Rank, "world rank 0 is not in the group");
+        assert_refused(
+            mutexes.lock(2, 3),
+            ErrorClass::Arg,
+            &["no mutex 2 on rank 3, which hosts 2"],
+        );
+        assert_refused(mutexes.try_lock(0, 1), ErrorClass::Arg, &["no mutex 0 on rank 1"]);
+        assert_refused(mutexes.lock(0, 0), ErrorClass::Rank, &["world rank 0 is not in the group"]);
         let _guard = mutexes.lock(1, 3)?;
-        assert_refused(mutexes.lock(1, 3), ErrorClass::RmaSync, "already holds mutex 1 of rank 3");
+        assert_refused(
+            mutexes.lock(1, 3),
+            ErrorClass::RmaSync,
+            &["already holds mutex 1 of rank 3"],
+        );
         Ok(())
     })
 }

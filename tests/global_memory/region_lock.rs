@@ -127,12 +127,12 @@ fn a_rank_may_not_overlap_itself_or_pass_the_limit() -> Result<()> {
         assert_refused(
             array.obtain_readwrite(held[0].range()),
             ErrorClass::RmaSync,
-            "which this rank holds",
+            &["which this rank holds"],
         );
         assert_refused(
             array.obtain_readwrite(last..last + 1),
             ErrorClass::NoMem,
-            "256 read-write regions",
+            &["256 read-write regions"],
         );
         Ok(())
     })

@@ -30,7 +30,7 @@ fn others_attach_at_an_offset_and_outlast_the_creators_delete() -> Result<()> {
             successor = Some(armci.memget::<usize>(RANKS)?);
         }
         armci.barrier()?;
-        assert_refused(armci.memat::<usize>(descriptor[0], 0), ErrorClass::Base, "deleted");
+        assert_refused(armci.memat::<usize>(descriptor[0], 0), ErrorClass::Base, &["deleted"]);
         assert_eq!(armci.fetch_add(mine.ptr(), 1)?, armci.rank() + 10);
 
         let (ptr, mut mine) = (mine.ptr(), Some(mine));
@@ -41,7 +41,7 @@ fn others_attach_at_an_offset_and_outlast_the_creators_delete() -> Result<()> {
             armci.barrier()?;
         }
         assert_eq!(armci.live_segments()?, usize::from(successor.is_some()));
-        assert_refused(armci.get_value(ptr), ErrorClass::Base, "freed or foreign");
+        assert_refused(armci.get_value(ptr), ErrorClass::Base, &["freed or foreign"]);
         Ok(())
     })
 }
@@ -53,23 +53,23 @@ fn stale_descriptors_and_bad_offsets_are_refused_and_count_for_nothing() -> Resu
         let segment = armci.memget::<u32>(3)?;
         let [stale, live] =
             world.allgather([stale, segment.descriptor()])?[(armci.rank() + 2) % RANKS];
-        assert_refused(armci.memat::<u32>(stale, 0), ErrorClass::Base, "deleted");
+        assert_refused(armci.memat::<u32>(stale, 0), ErrorClass::Base, &["deleted"]);
         assert_refused(
             armci.memat::<u32>(live, 4),
             ErrorClass::RmaRange,
-            "offset 4 is past the end",
+            &["offset 4 is past the end"],
         );
         for words in [[0_u64; 3], [1, 99, 0], [1, 0, u64::MAX]] {
             assert_refused(
                 armci.memat::<u32>(bytemuck::cast::<_, Descriptor>(words), 0),
                 ErrorClass::Base,
-                "foreign",
+                &["foreign"],
             );
         }
         assert_refused(
             armci.put(&[0; 2], armci.memat::<u32>(live, 2)?.ptr()),
             ErrorClass::RmaRange,
-            "past the end",
+            &["past the end"],
         );
         armci.barrier()?;
         drop(segment);
@@ -105,11 +105,11 @@ fn an_attach_that_races_a_delete_gets_the_segment_whole_or_an_error() -> Result<
 
 #[test]
 fn the_segment_after_the_limit_is_refused_until_one_is_deleted() -> Result<()> {
-    Launch::new(1).deadline(crate::DEADLINE).run(|world| {
+    Launch::new(1).run(|world| {
         let armci = Armci::new(world)?;
         let mut segments =
             (0..MAX_SEGMENTS).map(|_| armci.memget::<u8>(0)).collect::<Result<Vec<_>>>()?;
-        assert_refused(armci.memget::<u8>(1), ErrorClass::NoMem, "4096 segments");
+        assert_refused(armci.memget::<u8>(1), ErrorClass::NoMem, &["4096 segments"]);
         segments.pop();
         armci.memget::<u8>(1)?.delete()
     })

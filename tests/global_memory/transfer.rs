@@ -290,7 +290,7 @@ fn one_vector_reaches_several_allocations_and_ranks() -> Result<()> {
 
 #[test]
 fn a_disjoint_vector_goes_as_one_batch() -> Result<()> {
-    let simulation = transom::simulation::Simulation::new(2, 0);
+    let simulation = transom_testkit::simulation::Simulation::new(2, 0);
     let outcome = simulation.run(|world| {
         let armci = Armci::new(world)?;
         let array = armci.malloc::<u64>(200)?;
@@ -314,24 +314,24 @@ fn a_bad_patch_or_segment_is_refused_before_anything_moves() -> Result<()> {
     with_armci(|world, armci| {
         let array = armci.malloc::<u8>(10)?;
         let ptr = array.ptr(next(world))?;
-        assert_refused(Patch::new(&[1; 9], &[1; 8], &[1; 8]), ErrorClass::Arg, "not 9 counts");
-        assert_refused(Patch::new(&[], &[], &[]), ErrorClass::Arg, "not 0 counts");
-        assert_refused(Patch::new(&[2, 2], &[2], &[]), ErrorClass::Arg, "0 remote strides");
+        assert_refused(Patch::new(&[1; 9], &[1; 8], &[1; 8]), ErrorClass::Arg, &["not 9 counts"]);
+        assert_refused(Patch::new(&[], &[], &[]), ErrorClass::Arg, &["not 0 counts"]);
+        assert_refused(Patch::new(&[2, 2], &[2], &[]), ErrorClass::Arg, &["0 remote strides"]);
         assert_refused(
             Patch::new(&[2, 3], &[2], &[usize::MAX / 2]),
             ErrorClass::Count,
-            "overflows",
+            &["overflows"],
         );
         let patch = Patch::new(&[2, 3], &[2], &[4])?;
         assert_refused(
             armci.put_strided(&[1; 5], ptr, &patch),
             ErrorClass::Count,
-            "needs 6 elements",
+            &["needs 6 elements"],
         );
         assert_refused(
             armci.put_strided(&[1; 6], ptr.at(1), &patch),
             ErrorClass::RmaRange,
-            "past the end",
+            &["past the end"],
         );
 
         let good = IoSegment { local: 0, remote: ptr, len: 2 };
@@ -339,12 +339,12 @@ fn a_bad_patch_or_segment_is_refused_before_anything_moves() -> Result<()> {
         assert_refused(
             put(IoSegment { remote: ptr.at(9), ..good }),
             ErrorClass::RmaRange,
-            "segment 1",
+            &["segment 1"],
         );
         assert_refused(
             put(IoSegment { local: usize::MAX, ..good }),
             ErrorClass::Count,
-            "segment 1",
+            &["segment 1"],
         );
         armci.barrier()?;
         assert_eq!(array.local().to_vec(), [0; 10]);

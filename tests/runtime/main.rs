@@ -10,17 +10,14 @@ mod leftovers;
 mod size;
 mod stuck;
 
-use transom::{Launch, Op, Result, Window, World};
+use transom::{Op, Result, Window, World};
 
 /// The settings that choose each way to reach a target.
 const ROUTES: [(&str, &str); 3] =
     [("TRANSOM_ROUTE", "auto"), ("TRANSOM_ROUTE", "messages"), ("TRANSOM_RANKS_PER_NODE", "1")];
 
 fn on_each_route(ranks: usize, body: impl Fn(&World) -> Result<()>) {
-    for (name, value) in ROUTES {
-        let outcome = Launch::new(ranks).env(name, value).run(&body);
-        outcome.unwrap_or_else(|error| panic!("with {name}={value}: {error}"));
-    }
+    transom_testkit::on_every_route(ranks, 1, body).unwrap();
 }
 
 #[derive(Clone, Copy, Debug)]

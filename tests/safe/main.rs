@@ -10,10 +10,10 @@ mod soundness;
 mod windows;
 mod world;
 
-use std::fmt::Debug;
 use std::time::Duration;
 
-use transom::{ErrorClass, Launch, Plain, Result, Window, World};
+use transom::{Launch, Plain, Result, Window, World};
+use transom_testkit::assert_refused;
 
 fn launch(ranks: usize) -> Launch {
     Launch::new(ranks).deadline(Duration::from_secs(120))
@@ -42,11 +42,4 @@ fn on_both_tables<T: Plain>(
 fn neighbours(world: &World) -> (usize, usize) {
     let (rank, size) = (world.rank(), world.size());
     ((rank + 1) % size, (rank + size - 1) % size)
-}
-
-#[track_caller]
-fn assert_refused(outcome: Result<impl Debug>, class: ErrorClass, words: &[&str]) {
-    let error = outcome.unwrap_err();
-    assert_eq!(error.class(), class, "{error}");
-    assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
 }

@@ -1,4 +1,4 @@
-use crate::{assert_fails, everywhere, everywhere_with, launched, next};
+use crate::{assert_refused, everywhere, everywhere_with, launched, next};
 use transom::shmem::{Lock, Settings};
 use transom::{ErrorClass, Op, Result};
 
@@ -22,7 +22,7 @@ fn each_atomic_returns_the_old_value_and_leaves_the_new() -> Result<()> {
         }
         shmem.barrier_all()?;
         assert_eq!((old, words.to_vec()), ([-1, 0], vec![0, 8, 4]));
-        assert_fails(real.accumulate(0, Op::BitOr, 1.0, pe), ErrorClass::Op, &["BitOr"]);
+        assert_refused(real.accumulate(0, Op::BitOr, 1.0, pe), ErrorClass::Op, &["BitOr"]);
         Ok(())
     })
 }
@@ -66,7 +66,7 @@ fn a_lock_excludes_and_its_release_completes_puts() -> Result<()> {
 fn a_held_lock_cannot_be_taken_nor_a_free_one_cleared() -> Result<()> {
     everywhere(|shmem| {
         let lock = Lock::new(shmem.allocate(1)?)?;
-        assert_fails(lock.clear(), ErrorClass::RmaSync, &["does not hold"]);
+        assert_refused(lock.clear(), ErrorClass::RmaSync, &["does not hold"]);
         let holds = shmem.my_pe() == shmem.n_pes() - 1;
         assert!(!holds || lock.try_set()?);
         shmem.barrier_all()?;

@@ -1,6 +1,6 @@
 //! No test here has a barrier between its collectives, and each rewrites its buffers at once.
 
-use crate::{assert_fails, everywhere, everywhere_with, values};
+use crate::{assert_refused, everywhere, everywhere_with, values};
 use transom::shmem::{Algorithm, Settings, Shmem, Strides};
 use transom::{Complex, ErrorClass, Op, Result};
 
@@ -176,7 +176,7 @@ fn a_collective_that_pes_disagree_on_fails_on_all_and_spares_other_teams() -> Re
             };
             assert!(outcome.is_err(), "case {case}");
             if case == 4 {
-                assert_fails(team.sync(), ErrorClass::Rank, &["unusable", "broadcast", "PE 77"]);
+                assert_refused(team.sync(), ErrorClass::Rank, &["unusable", "broadcast", "PE 77"]);
             }
             shmem.barrier_all()?;
         }

@@ -1,4 +1,4 @@
-use crate::{assert_fails, launched, next, previous};
+use crate::{assert_refused, launched, next, previous};
 use std::sync::atomic::{AtomicU64, Ordering};
 use transom::shmem::{Shmem, Symmetric};
 use transom::{ErrorClass, Result};
@@ -17,7 +17,7 @@ fn handle<T>(shmem: &Shmem, variable: *const T) -> Result<Symmetric<'_, u64>> {
 #[test]
 fn statics_are_symmetric_once_exposed_and_constants_are_read_only() -> Result<()> {
     launched(|shmem| {
-        assert_fails(handle(shmem, &INITIALISED), ErrorClass::Base, &["not symmetric"]);
+        assert_refused(handle(shmem, &INITIALISED), ErrorClass::Base, &["not symmetric"]);
         INITIALISED.fetch_add(shmem.my_pe() as u64, Ordering::Relaxed);
         // SAFETY: this is the one call, and the harness's other thread only waits.
         unsafe { shmem.expose_globals() }?;
@@ -33,8 +33,8 @@ fn statics_are_symmetric_once_exposed_and_constants_are_read_only() -> Result<()
         let (constant, relocated) = (handle(shmem, &CONSTANT)?, handle(shmem, &RELOCATED)?);
         assert_eq!((constant.get_one(0, pe)?, constant.fetch(0, pe)?), (77, 77));
         assert_eq!(relocated.get_one(0, pe)?, address.get_one(0, pe)?);
-        assert_fails(constant.put_one(0, 1, pe), ErrorClass::Base, &["put", "read-only"]);
-        assert_fails(relocated.add(0, 1, pe), ErrorClass::Base, &["read-only"]);
+        assert_refused(constant.put_one(0, 1, pe), ErrorClass::Base, &["put", "read-only"]);
+        assert_refused(relocated.add(0, 1, pe), ErrorClass::Base, &["read-only"]);
         Ok(())
     })
 }

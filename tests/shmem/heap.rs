@@ -1,4 +1,4 @@
-use crate::{assert_fails, everywhere, everywhere_with, launched, next, previous, values};
+use crate::{assert_refused, everywhere, everywhere_with, launched, next, previous, values};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use transom::shmem::Settings;
 use transom::{ErrorClass, Result};
@@ -55,21 +55,21 @@ fn a_bad_request_fails_on_every_pe_and_leaves_the_heap_usable() -> Result<()> {
     everywhere_with(&[2], &Settings::default(), |shmem| {
         let (first, second) = (shmem.allocate::<u8>(100)?, shmem.allocate::<u8>(100)?);
         let odd_one = shmem.my_pe() == 1;
-        assert_fails(shmem.allocate::<u64>(usize::MAX), ErrorClass::NoMem, &["allocate"]);
-        assert_fails(shmem.reallocate(first, 1 << 50), ErrorClass::NoMem, &[]);
-        assert_fails(
+        assert_refused(shmem.allocate::<u64>(usize::MAX), ErrorClass::NoMem, &["allocate"]);
+        assert_refused(shmem.reallocate(first, 1 << 50), ErrorClass::NoMem, &[]);
+        assert_refused(
             shmem.allocate_aligned::<u8>(1, if odd_one { 24 } else { 8 }),
             ErrorClass::Arg,
             &["power of two"],
         );
-        assert_fails(shmem.free(first.slice(1..2)?), ErrorClass::Base, &["no live allocation"]);
-        assert_fails(
+        assert_refused(shmem.free(first.slice(1..2)?), ErrorClass::Base, &["no live allocation"]);
+        assert_refused(
             shmem.free(if odd_one { first } else { second }),
             ErrorClass::Base,
             &["different"],
         );
         shmem.free(first)?;
-        assert_fails(shmem.free(first), ErrorClass::Base, &["no live allocation"]);
+        assert_refused(shmem.free(first), ErrorClass::Base, &["no live allocation"]);
         assert_eq!(shmem.allocate::<u8>(shmem.my_pe() + 1)?.len(), shmem.n_pes());
         Ok(())
     })
@@ -113,7 +113,7 @@ fn threads_that_allocate_at_once_get_separate_blocks_or_an_error() -> Result<()>
             match blocks {
                 [Ok(one), Ok(other)] => assert_ne!(one, other),
                 [Ok(_), refused] | [refused, _] => {
-                    assert_fails(refused, ErrorClass::RmaSync, &["another thread"])
+                    assert_refused(refused, ErrorClass::RmaSync, &["another thread"])
                 }
             }
             shmem.finalize()?;

@@ -1,4 +1,4 @@
-use crate::{assert_fails, on_every_route};
+use crate::{assert_refused, on_every_route};
 use std::time::Duration;
 use transom::shmem::{Algorithm, Settings, Shmem};
 use transom::{ErrorClass, Launch, Result};
@@ -6,14 +6,14 @@ use transom::{ErrorClass, Launch, Result};
 #[test]
 fn settings_that_are_wrong_or_differ_fail_on_every_pe() -> Result<()> {
     Launch::new(2).env("SHMEM_BARRIER_ALGORITHM", "ring").run(|world| {
-        assert_fails(
+        assert_refused(
             Shmem::init(world),
             ErrorClass::Arg,
             &["SHMEM_BARRIER_ALGORITHM", "ring", "tree"],
         );
         let broadcast = [Algorithm::Tree, Algorithm::Linear][world.rank()];
         let differing = Shmem::init_with(world, Settings { broadcast, ..Settings::default() });
-        assert_fails(differing, ErrorClass::Arg, &["differ"]);
+        assert_refused(differing, ErrorClass::Arg, &["differ"]);
         Ok(())
     })
 }
@@ -26,8 +26,8 @@ fn a_pe_that_drops_out_ends_the_waits_of_the_others() -> Result<()> {
         world.barrier()?;
         match shmem.my_pe() {
             0 => {}
-            1 => assert_fails(flag.wait_until(0, |flag| flag == 1), ErrorClass::ProcAborted, &[]),
-            _ => assert_fails(shmem.barrier_all(), ErrorClass::ProcAborted, &[]),
+            1 => assert_refused(flag.wait_until(0, |flag| flag == 1), ErrorClass::ProcAborted, &[]),
+            _ => assert_refused(shmem.barrier_all(), ErrorClass::ProcAborted, &[]),
         }
         drop(shmem);
         world.barrier()
@@ -39,7 +39,7 @@ fn a_barrier_that_one_pe_skips_fails_against_its_finalize() -> Result<()> {
     Launch::new(2).run(|world| {
         let shmem = Shmem::init(world)?;
         let outcome = if shmem.my_pe() == 0 { shmem.finalize() } else { shmem.barrier_all() };
-        assert_fails(outcome, ErrorClass::RmaSync, &["sync", "finalize"]);
+        assert_refused(outcome, ErrorClass::RmaSync, &["sync", "finalize"]);
         Ok(())
     })
 }
@@ -59,7 +59,7 @@ fn a_dead_pe_stops_being_accessible() {
         println!("still accessible: {}", shmem.pe_accessible(0));
         Ok(())
     });
-    assert_fails(
+    assert_refused(
         outcome,
         ErrorClass::ProcAborted,
         &["rank 1 exited with status 3", "still accessible: true"],

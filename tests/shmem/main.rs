@@ -14,19 +14,13 @@ mod waits;
 mod gups;
 
 use transom::shmem::{Settings, Shmem};
-use transom::simulation::Simulation;
-use transom::{ErrorClass, Launch, Result, World};
+use transom::{Result, World};
+use transom_testkit::assert_refused;
+use transom_testkit::simulation::Simulation;
 
 /// Runs `body` on one node, by messages alone, and on two unequal nodes.
 fn on_every_route(body: impl Fn(&World) -> Result<()>) -> Result<()> {
-    [(4, "auto", "4"), (3, "messages", "3"), (3, "auto", "2")].into_iter().try_for_each(
-        |(pes, route, node)| {
-            Launch::new(pes)
-                .env("TRANSOM_ROUTE", route)
-                .env("TRANSOM_RANKS_PER_NODE", node)
-                .run(&body)
-        },
-    )
+    transom_testkit::on_every_route(4, 3, body)
 }
 
 fn started(world: &World, settings: &Settings, body: impl Fn(&Shmem) -> Result<()>) -> Result<()> {
@@ -68,13 +62,6 @@ fn previous(shmem: &Shmem) -> usize {
 /// `len` values that differ by PE, round and index.
 fn values(pe: usize, round: usize, len: usize) -> Vec<u32> {
     (0..len).map(|index| (pe * 1_000_003 + round * 10_007 + index + 1) as u32).collect()
-}
-
-#[track_caller]
-fn assert_fails<T>(outcome: Result<T>, class: ErrorClass, words: &[&str]) {
-    let error = outcome.err().expect("an error");
-    let has_words = words.iter().all(|word| error.to_string().contains(word));
-    assert!(error.class() == class && has_words, "{error:?} is not {class:?} with {words:?}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use crate::{assert_fails, everywhere, everywhere_with, on_every_route, started};
+use crate::{assert_refused, everywhere, everywhere_with, on_every_route, started};
 use transom::shmem::{Settings, Shmem, Team};
 use transom::{ErrorClass, Op, Result};
 
@@ -19,7 +19,7 @@ fn check_members(
         assert_eq!(team.translate_pe(number, &shmem.world()), Some(pe));
         assert_eq!(mine.on(team.context()).get_one(0, number)?, pe);
     }
-    assert_fails(mine.on(team.context()).get_one(0, pes.len()), ErrorClass::Rank, &["get"]);
+    assert_refused(mine.on(team.context()).get_one(0, pes.len()), ErrorClass::Rank, &["get"]);
     team.reduce(Op::Sum, mine, mine)?;
     assert_eq!(mine.to_vec(), [pes.iter().sum(); 300]);
     Ok(())
@@ -90,16 +90,20 @@ fn active_sets_need_only_their_members() -> Result<()> {
 fn a_set_that_names_no_team_is_refused() -> Result<()> {
     everywhere_with(&[3], &Settings::default(), |shmem| {
         let (world, me) = (shmem.world(), shmem.my_pe());
-        assert_fails(world.split_strided(1, 2, 9), ErrorClass::Rank, &["size 9"]);
-        assert_fails(
+        assert_refused(world.split_strided(1, 2, 9), ErrorClass::Rank, &["size 9"]);
+        assert_refused(
             world.split_strided(0, usize::from(me != 1), 2),
             ErrorClass::Rank,
             &["stride 0"],
         );
-        assert_fails(world.split_2d(0), ErrorClass::Arg, &["width of 0"]);
-        assert_fails(shmem.active_set(0, 70, 2), ErrorClass::Rank, &["active set"]);
-        assert_fails(shmem.active_set(crate::next(shmem), 0, 1), ErrorClass::Rank, &["is not in"]);
-        assert_fails(world.destroy(), ErrorClass::Arg, &["no split made"]);
+        assert_refused(world.split_2d(0), ErrorClass::Arg, &["width of 0"]);
+        assert_refused(shmem.active_set(0, 70, 2), ErrorClass::Rank, &["active set"]);
+        assert_refused(
+            shmem.active_set(crate::next(shmem), 0, 1),
+            ErrorClass::Rank,
+            &["is not in"],
+        );
+        assert_refused(world.destroy(), ErrorClass::Arg, &["no split made"]);
         Ok(())
     })
 }

@@ -1,4 +1,4 @@
-use crate::{assert_fails, everywhere, next, previous, values};
+use crate::{assert_refused, everywhere, next, previous, values};
 use transom::shmem::{Signal, Strides};
 use transom::{ErrorClass, Result};
 
@@ -93,7 +93,9 @@ fn exactly_the_pes_of_the_shared_team_have_pointers() -> Result<()> {
             let found = word.ptr(pe)?.map(|theirs| unsafe { theirs.read() });
             assert_eq!(found, shmem.world().translate_pe(pe, &shmem.shared()).map(|_| 100 + pe));
         }
-        if std::env::var("TRANSOM_RANKS_PER_NODE").is_ok_and(|node| node == "4") {
+        if std::env::var("TRANSOM_ROUTE").is_ok_and(|route| route == "auto")
+            && std::env::var("TRANSOM_RANKS_PER_NODE").is_ok_and(|node| node == "all")
+        {
             assert_eq!(shmem.shared().n_pes(), 4);
         }
         Ok(())
@@ -104,19 +106,19 @@ fn exactly_the_pes_of_the_shared_team_have_pointers() -> Result<()> {
 fn a_bad_argument_is_named_and_writes_nothing() -> Result<()> {
     everywhere(|shmem| {
         let (array, pes) = (shmem.allocate::<u32>(4)?, shmem.n_pes());
-        assert_fails(array.put(3, &[1, 2], 0), ErrorClass::RmaRange, &["put", "index 3"]);
-        assert_fails(array.get_one(usize::MAX, 0), ErrorClass::RmaRange, &["get"]);
-        assert_fails(array.put_one(0, 1, pes), ErrorClass::Rank, &["put", &format!("PE {pes}")]);
-        assert_fails(array.fetch_add(0, 1, pes), ErrorClass::Rank, &["fetch_and_op"]);
+        assert_refused(array.put(3, &[1, 2], 0), ErrorClass::RmaRange, &["put", "index 3"]);
+        assert_refused(array.get_one(usize::MAX, 0), ErrorClass::RmaRange, &["get"]);
+        assert_refused(array.put_one(0, 1, pes), ErrorClass::Rank, &["put", &format!("PE {pes}")]);
+        assert_refused(array.fetch_add(0, 1, pes), ErrorClass::Rank, &["fetch_and_op"]);
         let strided = |dest| array.put_strided(0, &[1, 2], Strides { dest, source: 1 }, 2, 0);
-        assert_fails(strided(0), ErrorClass::Arg, &["strides"]);
-        assert_fails(strided(4), ErrorClass::RmaRange, &["put_strided"]);
+        assert_refused(strided(0), ErrorClass::Arg, &["strides"]);
+        assert_refused(strided(4), ErrorClass::RmaRange, &["put_strided"]);
         let (context, private) = (shmem.context(), 0u32);
         // SAFETY: no handle comes of these.
         let (stack, crooked) =
             unsafe { (context.locate(&private, 1), context.locate(array.as_ptr().byte_add(1), 1)) };
-        assert_fails(stack, ErrorClass::Base, &["not symmetric", &format!("{:p}", &private)]);
-        assert_fails(crooked, ErrorClass::Base, &["not aligned"]);
+        assert_refused(stack, ErrorClass::Base, &["not symmetric", &format!("{:p}", &private)]);
+        assert_refused(crooked, ErrorClass::Base, &["not aligned"]);
         shmem.barrier_all()?;
         assert_eq!(array.to_vec(), [0; 4]);
         Ok(())

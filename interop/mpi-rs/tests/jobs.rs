@@ -8,8 +8,9 @@ mod heat;
 
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
-use transom::{Host, LockKind, Result, conformance};
+use transom::{Host, LockKind, Result};
 use transom_mpi_rs::MpiRsHost;
+use transom_testkit::conformance;
 
 /// A name, the ranks, the ranks on each node, and what each rank does.
 type Test = (&'static str, usize, usize, fn(&SimpleCommunicator) -> Result<()>);

@@ -57,7 +57,7 @@ pub fn world_with(communicator: &impl Communicator, settings: Settings) -> Resul
 }
 
 /// The [`Host`] under [`world`], for starting a raw engine or checking an MPI with
-/// [`transom::conformance::check_host`].
+/// `transom_testkit::conformance::check_host`.
 pub struct RsmpiHost {
     mpi: Arc<MpiHost>,
     id: running::Id,

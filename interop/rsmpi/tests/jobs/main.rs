@@ -13,8 +13,9 @@ use launch::Placement::{OneNode, PretendedNodes, TwoHosts};
 use launch::job;
 use mpi::Threading::{Multiple, Single};
 use mpi::topology::SimpleCommunicator;
-use transom::{Result, TableKind, conformance};
+use transom::{Result, TableKind};
 use transom_rsmpi::RsmpiHost;
+use transom_testkit::conformance;
 
 fn conforms(communicator: &SimpleCommunicator) -> Result<()> {
     conformance::check(&transom_rsmpi::world(communicator)?).map(drop)
