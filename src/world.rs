@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, slice, thread};
 
 use crate::raw::{Communicator, Engine};
-use crate::runtime::JobHost;
+use crate::runtime::{self, JobHost};
 use crate::{Error, ErrorClass, Group, Hints, Host, Number, Op, Plain, Result, Settings};
 
 /// Joins the job that started this process, or makes a world of one. Collective.
@@ -16,8 +16,10 @@ pub fn init() -> Result<World> {
 /// An ordered set of ranks that make windows and run collectives together: MPI's communicator.
 ///
 /// Clones are the same world. The engine runs until the last handle on it is dropped, counting
-/// split worlds and windows. That drop is collective; in a panic it tells the peers instead, and
-/// their waits end with an error.
+/// split worlds and windows. Under Transom's own launcher that drop does not wait: the rank finishes
+/// with the others when its process exits with status 0, or a second later if it goes on running.
+/// After any other status, or in a panic, the peers' waits end with an error. On a host that ends
+/// before `main` does, such as an MPI, the drop is collective.
 ///
 /// ```
 /// let world = transom::init()?;
@@ -70,9 +72,8 @@ impl Drop for Job {
     fn drop(&mut self) {
         if thread::panicking() {
             self.abandon();
-        } else {
-            // `World::finish` is for those who want the result.
-            let _ = self.finish();
+        } else if !*self.ended.get_mut() {
+            runtime::finish_at_exit(&self.engine);
         }
     }
 }

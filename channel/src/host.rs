@@ -67,4 +67,10 @@ pub trait Host: Send + Sync + 'static {
     /// Told once, when this rank stops using the engine: with `None` after an orderly end, or else with the rank
     /// whose failure ended the job, which may be this one. Local.
     fn ended(&self, _failed_rank: Option<usize>) {}
+
+    /// Whether this host still works while the process exits. A dropped `World` then finishes at
+    /// exit, so that a rank that leaves `main` with an error does not wait for the others. Local.
+    fn outlives_main(&self) -> bool {
+        false
+    }
 }

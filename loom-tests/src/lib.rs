@@ -29,5 +29,7 @@ mod lock;
 mod order;
 #[path = "../../sync/src/queue.rs"]
 mod queue;
+#[path = "../../sync/src/set_once.rs"]
+mod set_once;
 #[path = "../../sync/src/stripe.rs"]
 mod stripe;

@@ -39,15 +39,18 @@ impl JobHost {
             ));
         }
         if let Some(Membership { rank, job }) = member
-            && (job.mapping.is_in_forked_child() || !job.seats()[*rank].advance_to(Stage::Joined))
+            && (job.mapping.is_in_forked_child() || !job.records()[*rank].join())
         {
             return Err(Error::new(
                 ErrorClass::Other,
                 format!("rank {rank} has joined its job already"),
             ));
         }
-        let rings =
-            member.iter().flat_map(|member| member.job.seats()).map(|seat| seat.ring()).collect();
+        let rings = member
+            .iter()
+            .flat_map(|member| member.job.records())
+            .map(|record| record.ring())
+            .collect();
         let is_test = member.is_some() && Caller::identify().is_ok_and(|caller| caller.is_test());
         Ok(Self { member, rings, receiver: Mutex::default(), rounds: Mutex::default(), is_test })
     }
@@ -77,10 +80,10 @@ impl Host for JobHost {
         for part in mine.chunks(PART_BYTES) {
             *rounds += 1;
             let side = (*rounds % 2) as usize;
-            job_file::store(&job.seats()[*rank].parts[side], part);
+            job_file::store(&job.records()[*rank].parts[side], part);
             complete_round(job, *rank, *rounds)?;
-            for (bytes, seat) in all.iter_mut().zip(job.seats()) {
-                bytes.extend(job_file::load(&seat.parts[side][..part.len()]));
+            for (bytes, record) in all.iter_mut().zip(job.records()) {
+                bytes.extend(job_file::load(&record.parts[side][..part.len()]));
             }
         }
         Ok(all.concat())
@@ -95,7 +98,7 @@ impl Host for JobHost {
         };
         let sent = ring.try_push(*rank as u32, frame);
         if sent {
-            job.seats()[to].frame_bell.ring();
+            job.records()[to].frame_bell.ring();
         }
         Ok(sent)
     }
@@ -125,7 +128,7 @@ impl Host for JobHost {
         let Some(Membership { rank, job }) = self.member else {
             return false;
         };
-        job.seats()[*rank].frame_bell.sleep_unless(limit, || self.rings[*rank].has_frame());
+        job.records()[*rank].frame_bell.sleep_unless(limit, || self.rings[*rank].has_frame());
         true
     }
 
@@ -133,9 +136,13 @@ impl Host for JobHost {
         self.member?.job.header().failed.get()
     }
 
+    fn outlives_main(&self) -> bool {
+        true
+    }
+
     fn ended(&self, failed_rank: Option<usize>) {
         if let Some(Membership { rank, job }) = self.member {
-            job.seats()[*rank].advance_to(Stage::Ended);
+            job.records()[*rank].end();
             failed_rank.inspect(|&failed| job.mark_failed(failed));
         }
     }
@@ -146,7 +153,7 @@ impl Drop for JobHost {
     fn drop(&mut self) {
         if let Some(Membership { rank, job }) = self.member
             && !job.mapping.is_in_forked_child()
-            && job.seats()[*rank].stage() == Stage::Joined
+            && job.records()[*rank].stage() == Stage::Joined
         {
             self.ended(Some(job.header().absent.get().unwrap_or(*rank)));
         }
@@ -156,7 +163,7 @@ impl Drop for JobHost {
 /// Counts this rank's part, and waits for all the others of that round.
 fn complete_round(job: &JobFile, rank: usize, round: u64) -> io::Result<()> {
     let header = job.header();
-    let complete = || header.parts_given.read() >= round * job.seats().len() as u64;
+    let complete = || header.parts_given.read() >= round * job.records().len() as u64;
     let missing = || header.failed.get().or(header.absent.get());
     header.parts_given.raise();
     if complete() {
@@ -178,7 +185,7 @@ fn complete_round(job: &JobFile, rank: usize, round: u64) -> io::Result<()> {
 }
 
 fn report_stuck(job: &JobFile, rank: usize, waited: Duration) {
-    let late = job.seats().iter().position(|seat| seat.stage() == Stage::Started);
+    let late = job.records().iter().position(|record| record.stage() == Stage::Started);
     let whom = late.map_or("the other ranks".into(), |late| format!("rank {late} to call it"));
     crate::raw::report_line(format_args!(
         "transom: rank {rank} has waited {waited:?} in init for {whom}"

@@ -1,11 +1,11 @@
-//! The memory that a launcher shares with its ranks: a header, a seat for each rank, and a note from the launcher.
+//! The memory that a launcher shares with its ranks: a header, a record for each rank, and a note from the launcher.
 
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 use transom_channel::{Mapping, MemoryFile, Result};
-use transom_sync::{Counter, Doorbell, Line, Ring};
+use transom_sync::{Counter, Doorbell, Line, Ring, SetOnce};
 
 /// The most ranks that the launcher starts.
 pub(super) const MAX_RANKS: usize = 4096;
@@ -31,20 +31,20 @@ pub(super) struct Header {
 
 /// A rank's number, which can be set once.
 #[repr(transparent)]
-pub(super) struct FirstRank(AtomicU32);
+pub(super) struct FirstRank(SetOnce);
 
 impl FirstRank {
     pub fn get(&self) -> Option<usize> {
-        (self.0.load(Ordering::Acquire) as usize).checked_sub(1)
+        self.0.get().map(|rank| rank as usize)
     }
 
     fn set(&self, rank: usize) {
-        let _ = self.0.compare_exchange(0, rank as u32 + 1, Ordering::Release, Ordering::Relaxed);
+        self.0.set(rank as u32);
     }
 }
 
 /// How far a rank has come.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stage {
     Started,
     Joined,
@@ -52,15 +52,17 @@ pub(super) enum Stage {
     Ended,
 }
 
+/// What the launcher and the other ranks know about one rank.
 #[repr(C)]
-pub(super) struct Seat {
+pub(super) struct RankRecord {
     /// Rung for each frame.
     pub frame_bell: Line<Doorbell>,
-    stage: AtomicU8,
+    joined: SetOnce,
+    ended: SetOnce,
     /// Set when the closure of a launch has returned `Ok`.
-    succeeded: AtomicU8,
-    /// One more than the status with which this rank asked to end the whole job.
-    job_status: AtomicU32,
+    succeeded: SetOnce,
+    /// The status with which this rank asked to end the whole job.
+    job_status: SetOnce,
     /// Why the closure of a launch failed, padded with zeros.
     reason: [AtomicU8; REASON_BYTES],
     /// Rounds alternate between the two, since a rank can be one round ahead of another.
@@ -68,31 +70,38 @@ pub(super) struct Seat {
     ring: Line<UnsafeCell<[u8; Ring::BYTES]>>,
 }
 
-impl Seat {
+impl RankRecord {
     pub fn stage(&self) -> Stage {
-        [Stage::Started, Stage::Joined, Stage::Ended]
-            [usize::from(self.stage.load(Ordering::Relaxed)).min(2)]
+        match (self.joined.get(), self.ended.get()) {
+            (_, Some(_)) => Stage::Ended,
+            (Some(_), None) => Stage::Joined,
+            (None, None) => Stage::Started,
+        }
     }
 
-    /// Returns false if the rank had come that far already.
-    pub fn advance_to(&self, stage: Stage) -> bool {
-        self.stage.fetch_max(stage as u8, Ordering::Relaxed) < stage as u8
+    /// Returns false if the rank had joined already.
+    pub fn join(&self) -> bool {
+        self.joined.set(0)
+    }
+
+    pub fn end(&self) {
+        self.ended.set(0);
     }
 
     /// Records how the closure of a launch ended.
     pub fn report(&self, outcome: &Result<(), String>) {
         match outcome {
-            Ok(()) => self.succeeded.store(1, Ordering::Relaxed),
+            Ok(()) => drop(self.succeeded.set(0)),
             Err(reason) => store(&self.reason, reason.as_bytes()),
         }
     }
 
     pub fn job_status(&self) -> Option<u8> {
-        self.job_status.load(Ordering::Relaxed).checked_sub(1).map(|status| status as u8)
+        self.job_status.get().map(|status| status as u8)
     }
 
     pub fn has_succeeded(&self) -> bool {
-        self.succeeded.load(Ordering::Relaxed) != 0
+        self.succeeded.get().is_some()
     }
 
     pub fn reason(&self) -> String {
@@ -153,7 +162,7 @@ impl JobFile {
         &self.slice(0, 1)[0]
     }
 
-    pub fn seats(&self) -> &[Seat] {
+    pub fn records(&self) -> &[RankRecord] {
         self.slice(size_of::<Header>(), self.size)
     }
 
@@ -165,7 +174,7 @@ impl JobFile {
     pub fn mark_failed(&self, rank: usize) {
         self.header().failed.set(rank);
         self.header().round_bell.ring();
-        Doorbell::ring_all(self.seats().iter().map(|seat| &seat.frame_bell.0));
+        Doorbell::ring_all(self.records().iter().map(|record| &record.frame_bell.0));
     }
 
     /// Records that `rank` exited without joining, which matters only if another rank joins.
@@ -176,14 +185,14 @@ impl JobFile {
 
     /// Records that `rank` is about to exit, and wants the job to end with `status`.
     pub fn ask_to_end(&self, rank: usize, status: u8) {
-        self.seats()[rank].job_status.store(u32::from(status) + 1, Ordering::Relaxed);
+        self.records()[rank].job_status.set(status.into());
         if self.header().failed.get().is_none() {
             self.header().ending.set(rank);
         }
     }
 
     fn note_offset(size: usize) -> usize {
-        size_of::<Header>() + size * size_of::<Seat>()
+        size_of::<Header>() + size * size_of::<RankRecord>()
     }
 
     fn slice<T>(&self, offset: usize, len: usize) -> &[T] {

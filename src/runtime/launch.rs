@@ -21,7 +21,7 @@ const TEST_DEADLINE: Duration = Duration::from_secs(120);
 /// # Ok::<(), transom::Error>(())
 /// ```
 ///
-/// When a rank fails, the others have two seconds to end by themselves and are then killed. No rank outlives the
+/// When a rank fails, the others have a second and a half to end by themselves and are then killed. No rank outlives the
 /// launcher. Rank 0 gets the standard input, and each rank finds `TRANSOM_RANK` and `TRANSOM_SIZE` in its environment.
 #[derive(Clone, Debug)]
 #[must_use = "nothing starts until it is run"]

@@ -80,7 +80,7 @@ fn inherit(announcement: &str) -> Result<Membership> {
     let rank = env::var(RANK)
         .ok()
         .and_then(|rank| rank.parse().ok())
-        .filter(|&rank| rank < job.seats().len());
+        .filter(|&rank| rank < job.records().len());
     let rank = rank.ok_or_else(|| refuse(&format!("{RANK} is not one of its ranks")))?;
     match hold(lifeline) {
         Ok(true) => Ok(Membership { rank, job }),

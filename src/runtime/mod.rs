@@ -2,6 +2,7 @@
 //! use.
 
 mod binding;
+mod exit;
 mod host;
 mod job_file;
 mod launch;
@@ -12,6 +13,7 @@ mod signals;
 mod supervisor;
 
 pub use binding::Bind;
+pub(crate) use exit::finish_at_exit;
 pub use host::JobHost;
 pub use launch::Launch;
 pub use membership::exit_job;

@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 
 use nix::sys::signal::Signal;
 
-use super::job_file::{Seat, Stage};
+use super::job_file::{RankRecord, Stage};
 use crate::{Error, ErrorClass};
 
 /// Why a job did not succeed. The first line names the first failure; the rest tell what followed from it.
@@ -38,17 +38,17 @@ impl JobFailure {
     pub(super) fn of_rank(
         rank: usize,
         status: ExitStatus,
-        seat: &Seat,
+        record: &RankRecord,
         runs_closure: bool,
     ) -> Option<Self> {
         if let Some(signal) = status.signal() {
             return Some(Self::by_signal(signal, &format!("rank {rank} was killed by")));
         }
-        let (code, reason) = (status.code().unwrap_or(1) as u8, seat.reason());
+        let (code, reason) = (status.code().unwrap_or(1) as u8, record.reason());
         let what = match code {
             _ if !reason.is_empty() => reason,
-            0 if seat.stage() == Stage::Joined => "exited without finishing its world".into(),
-            0 if runs_closure && !seat.has_succeeded() => {
+            0 if record.stage() == Stage::Joined => "exited without finishing its world".into(),
+            0 if runs_closure && !record.has_succeeded() => {
                 "exited before the end of the launched closure".into()
             }
             0 => return None,

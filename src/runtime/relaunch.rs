@@ -124,7 +124,7 @@ fn run_and_exit(Membership { rank, job }: &Membership, body: impl FnOnce() -> Re
         }
     };
     if !job.mapping.is_in_forked_child() {
-        job.seats()[*rank].report(&outcome);
+        job.records()[*rank].report(&outcome);
     }
     let _ = io::stdout().flush();
     process::exit(status)

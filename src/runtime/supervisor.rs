@@ -21,7 +21,8 @@ use super::job_file::{JobFile, MAX_RANKS, Stage};
 use super::{Bind, JobFailure, binding, membership, signals};
 
 /// How long the other ranks have, after a failure, to notice it and end by themselves.
-const GRACE_AFTER_FAILURE: Duration = Duration::from_secs(2);
+/// They notice within a second, and the job is to be over within two.
+const GRACE_AFTER_FAILURE: Duration = Duration::from_millis(1500);
 /// How long ranks have to act on a signal that ends the job. A second signal cuts it short.
 const GRACE_AFTER_SIGNAL: Duration = Duration::from_secs(5);
 const LATER_FAILURES_SHOWN: usize = 4;
@@ -53,6 +54,7 @@ pub(super) fn run(
     }
     let (job, file) = JobFile::create(plan.ranks, plan.note.unwrap_or_default())
         .map_err(|e| JobFailure::new(1, e))?;
+    let _statuses = signals::KeepStatuses::new();
     let (sender, events) = mpsc::channel();
     if plan.forwards_signals {
         signals::catch(sender.clone()).map_err(system("catch signals"))?;
@@ -171,7 +173,7 @@ impl Supervisor<'_> {
     }
 
     fn outcome_asked_by(&self, rank: usize) -> Option<Result<(), JobFailure>> {
-        let status = self.job.seats().get(rank)?.job_status()?;
+        let status = self.job.records().get(rank)?.job_status()?;
         let message = format!("rank {rank} ended the job with status {status}");
         Some(if status == 0 { Ok(()) } else { Err(JobFailure::new(status, message)) })
     }
@@ -180,10 +182,10 @@ impl Supervisor<'_> {
     fn reap(&mut self, rank: usize) -> Result<bool, JobFailure> {
         let mut running = self.ranks[rank].take().expect("a rank exits once");
         let status = running.child.wait().map_err(system("learn how a rank ended"))?;
-        let seat = &self.job.seats()[rank];
-        let Some(failure) = JobFailure::of_rank(rank, status, seat, self.plan.note.is_some())
+        let record = &self.job.records()[rank];
+        let Some(failure) = JobFailure::of_rank(rank, status, record, self.plan.note.is_some())
         else {
-            if seat.stage() == Stage::Started {
+            if record.stage() == Stage::Started {
                 self.job.mark_absent(rank);
             }
             return Ok(false);
@@ -239,7 +241,7 @@ fn prepare_process(command: &mut Command, descriptors: [BorrowedFd; 2], cores: O
     let (launcher, descriptors) = (getpid(), descriptors.map(|descriptor| descriptor.as_raw_fd()));
     let prepare = move || {
         for descriptor in descriptors {
-            // SAFETY: the caller keeps them open until the process has started.
+            // SAFETY: `Supervisor::start` holds both descriptors until `spawn` returns.
             let descriptor = unsafe { BorrowedFd::borrow_raw(descriptor) };
             fcntl(descriptor, FcntlArg::F_SETFD(FdFlag::empty()))?;
         }

@@ -20,6 +20,7 @@ mod order;
 mod primitives;
 mod queue;
 mod ring;
+mod set_once;
 mod stripe;
 
 pub use attendance::Attendance;
@@ -32,4 +33,5 @@ pub use line::Line;
 pub use lock::{Gate, Holders, LockTable, TargetLock, Want};
 pub use order::{after_signal, before_signal, flush_stores};
 pub use ring::Ring;
+pub use set_once::SetOnce;
 pub use stripe::Stripe;

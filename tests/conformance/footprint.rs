@@ -1,8 +1,8 @@
 //! What operations cost in memory and system calls.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use std::time::Duration;
+use std::{io, mem, thread};
 
 use transom::raw::{
     Assertions, Buffer, Datatype, Element, Hints, LockKind, Op, Signal, TableKind, Target, Window,
@@ -67,27 +67,84 @@ fn the_direct_table_allocates_nothing() -> Result<()> {
     })
 }
 
-/// The kernel kills a process whose thread makes any call but `read`, `write` or `exit` in strict mode.
-#[test]
-fn the_direct_table_makes_no_system_call() -> Result<()> {
-    static DONE: AtomicBool = AtomicBool::new(false);
-    Launch::new(1).run(|world| {
-        let window: &Window =
-            Box::leak(Window::allocate(world.raw(), 512, 8, &Hints::default())?.into());
-        let strided = Datatype::vector(8, 1, 2, Datatype::of(Element::U64))?;
-        thread::spawn(move || {
-            passive_round(window, 0, &strided).unwrap();
-            // SAFETY: it only restricts this thread.
-            let refused = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_STRICT) };
-            assert_eq!(refused, 0);
-            (0..50).for_each(|_| passive_round(window, 0, &strided).unwrap());
-            DONE.store(true, SeqCst);
-            // SAFETY: nothing joins this thread or borrows from its stack.
-            unsafe { libc::syscall(libc::SYS_exit, 0) };
+/// Runs `work` on a thread of its own, and returns the numbers of the system calls that it makes.
+fn system_calls_of(work: impl FnOnce() + Send) -> Vec<libc::c_long> {
+    let (listener, is_done) = (AtomicI32::new(-1), AtomicBool::new(false));
+    thread::scope(|scope| {
+        let worker = scope.spawn(|| {
+            let code = (libc::BPF_RET | libc::BPF_K) as u16;
+            let mut report =
+                libc::sock_filter { code, jt: 0, jf: 0, k: libc::SECCOMP_RET_USER_NOTIF };
+            let program = libc::sock_fprog { len: 1, filter: &raw mut report };
+            nix::sys::prctl::set_no_new_privs().unwrap();
+            let (mode, flags) =
+                (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+            // SAFETY: the program outlives the call, and filters only this thread.
+            let descriptor = unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) };
+            assert!(descriptor >= 0, "{}", io::Error::last_os_error());
+            listener.store(descriptor as i32, SeqCst);
+            work();
+            is_done.store(true, SeqCst);
         });
-        while !DONE.load(SeqCst) {
+        let mut calls = Vec::new();
+        loop {
+            let fd = listener.load(SeqCst);
+            let mut ready = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+            // SAFETY: each call gets the structure that it is defined for, valid when zeroed.
+            unsafe {
+                let mut call: libc::seccomp_notif = mem::zeroed();
+                libc::poll(&mut ready, 1, 1);
+                if ready.revents & libc::POLLIN != 0
+                    && libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) == 0
+                {
+                    calls.extend(
+                        (!is_done.load(SeqCst)).then_some(libc::c_long::from(call.data.nr)),
+                    );
+                    let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+                    let go_on = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags };
+                    libc::ioctl(fd, libc::SECCOMP_IOCTL_NOTIF_SEND, &go_on);
+                } else if worker.is_finished() {
+                    // The thread's last calls are refused from here on, which does no harm.
+                    libc::close(fd);
+                    return calls;
+                }
+            }
+        }
+    })
+}
+
+/// Operations make none. One flush in 1,024 reads the clock, may look for dead ranks, and yields
+/// if ranks outnumber cores. Waking a rank also takes one, so the target stays out of the engine.
+#[test]
+fn the_direct_table_makes_system_calls_only_in_rare_flushes() -> Result<()> {
+    const ROUNDS: usize = 5000;
+    Launch::new(2).run(|world| {
+        let window = Window::allocate(world.raw(), 512, 8, &Hints::default())?;
+        let mut done = world.allocate::<u8>(1)?;
+        let strided = Datatype::vector(8, 1, 2, Datatype::of(Element::U64))?;
+        if world.rank() == 0 {
+            assert_eq!(system_calls_of(|| _ = nix::unistd::getppid()), [libc::SYS_getppid]);
+            passive_round(&window, 1, &strided)?;
+            window.lock_all(NONE)?;
+            // SAFETY: the origin is one word.
+            let put = || unsafe { window.put_bytes([7; 8].as_ptr(), 8, 1, 0) }.unwrap();
+            assert_eq!(system_calls_of(|| (0..ROUNDS).for_each(|_| put())), []);
+            window.unlock_all()?;
+            let round = |_| passive_round(&window, 1, &strided).unwrap();
+            let calls = system_calls_of(|| (0..ROUNDS).for_each(round));
+            // A round has fewer than eight calls that count as a flush.
+            assert!(
+                calls.len() <= 3 * (8 * ROUNDS).div_ceil(1024),
+                "{}: {:?}",
+                calls.len(),
+                &calls[..9]
+            );
+            done.lock_all(|epoch| epoch.put(1, 0, &[1]))?;
+        }
+        while world.rank() == 1 && done.local()[0].get() == 0 {
             thread::sleep(Duration::from_millis(1));
         }
+        done.free()?;
         window.free()
     })
 }

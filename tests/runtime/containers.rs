@@ -9,6 +9,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use nix::unistd::{Pid, Uid, geteuid, setuid};
 use transom::{ErrorClass, Launch, TableKind};
 use transom_channel::machine;
+use transom_testkit::assert_refused;
 
 use crate::job::{Job, TRANSOM, in_each_rank, ranks_of_this_test, run, this_test};
 use crate::{ROUTES, exchange};
@@ -125,15 +126,12 @@ fn one_ranks_limit_fails_a_creation_on_all_by_name_and_the_job_goes_on() {
             }
             let world = transom::init()?;
             let len = if world.rank() == 1 { len } else { 1 };
-            for refused in [world.allocate::<u8>(len), world.allocate_shared(len)] {
-                // A shared window is one block, which any of the ranks may hold.
-                let Err(error) = refused else { continue };
-                assert!(
-                    error.class() == ErrorClass::NoMem && error.to_string().contains(name),
-                    "{error}"
-                );
+            assert_refused(world.allocate::<u8>(len), ErrorClass::NoMem, &[name]);
+            // A shared window is one block, in the file of a rank that may have no limit on files.
+            match world.allocate_shared::<u8>(len) {
+                Ok(window) if name == "ulimit -f" => window.free()?,
+                refused => assert_refused(refused, ErrorClass::NoMem, &[name]),
             }
-            assert!(world.allocate::<u8>(len).is_err());
             exchange(&world, 1000)
         });
         outcome.unwrap();

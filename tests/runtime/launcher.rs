@@ -97,6 +97,22 @@ fn a_launcher_that_inherits_an_ignored_sigchld_learns_how_its_ranks_end() {
 }
 
 #[test]
+fn a_program_that_ignores_sigchld_launches_ranks_and_still_ignores_it() {
+    if env::var_os("TRANSOM_TEST_CHILD").is_none() {
+        let [program, arguments @ ..] = this_test();
+        run(Command::new(program).args(arguments).env("TRANSOM_TEST_CHILD", "1")).succeeded();
+        return;
+    }
+    // SAFETY: it installs no handler.
+    let ignore = || unsafe { signal(Signal::SIGCHLD, SigHandler::SigIgn) }.unwrap();
+    ignore();
+    Launch::new(2).run(|world| world.barrier()).unwrap();
+    let message = Launch::new(1).run_main(|| process::exit(7)).unwrap_err().to_string();
+    assert_eq!(message, "rank 0 exited with status 7");
+    assert_eq!(ignore(), SigHandler::SigIgn);
+}
+
+#[test]
 fn info_shows_the_settings_and_the_cores() {
     let lines = run(transom(&["info"]).env("TRANSOM_ROUTE", "Messages")).succeeded();
     for row in [["TRANSOM_ROUTE", "messages"], ["cores", &machine::cores().len().to_string()]] {

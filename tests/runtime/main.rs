@@ -4,6 +4,7 @@
 
 mod containers;
 mod deaths;
+mod exits;
 mod job;
 mod launcher;
 mod leftovers;

@@ -9,4 +9,5 @@ mod handshake;
 mod lock;
 mod order;
 mod queue;
+mod set_once;
 mod stripe;

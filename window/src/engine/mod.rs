@@ -189,6 +189,11 @@ impl Engine {
         self.hub.channel.host().allows_second_thread()
     }
 
+    /// Whether the host still works while the process exits. Local.
+    pub fn host_outlives_main(&self) -> bool {
+        self.hub.channel.host().outlives_main()
+    }
+
     /// False once `world_rank` is known to have died. Local.
     pub fn is_alive(&self, world_rank: usize) -> bool {
         self.hub.channel.is_alive(world_rank)
