@@ -4,13 +4,13 @@
  *   mpiexec -n N armci CASE...
  *
  * Prints one line a case: name, median nanoseconds per iteration, "ok" or "WRONG". */
+#include "../timing.h"
 #include <armci.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { TARGET = 1, SAMPLES = 5, D = sizeof(double), ARRAYS = 100, ARRAY_LEN = 10007 };
-static const double SHORTEST_SAMPLE = 0.01;
+enum { TARGET = 1, D = sizeof(double), ARRAYS = 100, ARRAY_LEN = 10007 };
 
 typedef enum { PUT, GET, ADD, WRITE, UPDATE } Move;
 typedef struct {
@@ -42,22 +42,9 @@ static double sample(long n) {
     return seconds;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static void time_steps(void) {
-    long n = 1;
     ARMCI_Barrier();
-    sample(n); /* faults the pages in */
-    for (int long_enough = 0; long_enough < 2;) {
-        if (sample(n) >= SHORTEST_SAMPLE) long_enough++;
-        else long_enough = 0, n *= 2;
-    }
-    double seconds[SAMPLES];
-    for (int s = 0; s < SAMPLES; s++) seconds[s] = sample(n);
-    qsort(seconds, SAMPLES, sizeof *seconds, ascending);
-    median = seconds[SAMPLES / 2] / n;
+    median = median_nanoseconds(sample, 1, 0.01);
     ARMCI_Barrier();
 }
 
@@ -219,7 +206,7 @@ static void measure(void) {
     faults = iterations = steps = 0;
     c->run();
     MPI_Allreduce(MPI_IN_PLACE, &faults, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    if (rank == 0) printf("%s %.1f %s\n", c->name, 1e9 * median, faults ? "WRONG" : "ok");
+    if (rank == 0) printf("%s %.1f %s\n", c->name, median, faults ? "WRONG" : "ok");
     fflush(stdout);
 }
 

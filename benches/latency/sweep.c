@@ -3,20 +3,21 @@
  *   mpiexec -n 2 sweep put|get allocate|heap SMALLEST LARGEST
  *
  * Prints the same CSV rows. Wrong data ends it with status 1. */
+#include "../timing.h"
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { BURST = 64, BURST_BYTES = 16 << 20, SAMPLES = 5 };
-static const double SHORTEST_SAMPLE = 0.01;
+enum { BURST = 64, BURST_BYTES = 16 << 20 };
 
 static int rank, is_put;
+static size_t bytes, burst;
 static MPI_Win win;
 static char *base, *local;
 
 /* Seconds that the slowest rank took for `n` bursts. */
-static double sample(size_t bytes, size_t burst, long n) {
+static double sample(long n) {
     MPI_Barrier(MPI_COMM_WORLD);
     double seconds = -MPI_Wtime();
     for (long i = 0; rank == 0 && i < n; i++) {
@@ -31,25 +32,15 @@ static double sample(size_t bytes, size_t burst, long n) {
     return seconds;
 }
 
-static int by_value(const void *a, const void *b) {
-    double difference = *(const double *)a - *(const double *)b;
-    return (difference > 0) - (difference < 0);
-}
-
 /* Median nanoseconds for one burst and its flush. */
-static double measure(size_t bytes, size_t burst) {
+static double measure(size_t transfers) {
+    burst = transfers;
     size_t len = bytes * burst;
     char *from = is_put ? local : base, *into = is_put ? base : local;
     for (size_t k = 0; k < len; k++) from[k] = k % 251 + 1, into[k] = 0;
     MPI_Win_sync(win);
 
-    long n = 1;
-    sample(bytes, burst, n);
-    for (int streak = 0; streak < 2; n *= streak ? 1 : 2)
-        streak = sample(bytes, burst, n) >= SHORTEST_SAMPLE ? streak + 1 : 0;
-    double seconds[SAMPLES];
-    for (int s = 0; s < SAMPLES; s++) seconds[s] = sample(bytes, burst, n);
-    qsort(seconds, SAMPLES, sizeof *seconds, by_value);
+    double nanoseconds = median_nanoseconds(sample, 1, 0.01);
 
     MPI_Win_sync(win);
     if (rank == is_put && memcmp(from, into, len) != 0) {
@@ -57,7 +48,7 @@ static double measure(size_t bytes, size_t burst) {
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
     MPI_Barrier(MPI_COMM_WORLD);
-    return 1e9 * seconds[SAMPLES / 2] / n;
+    return nanoseconds;
 }
 
 int main(int argc, char **argv) {
@@ -74,9 +65,9 @@ int main(int argc, char **argv) {
     if (strcmp(argv[2], "heap") == 0) MPI_Win_create(base = malloc(len), len, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     else MPI_Win_allocate(len, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win);
     MPI_Win_lock_all(0, win);
-    for (size_t bytes = atol(argv[3]);; bytes = 2 * bytes < largest ? 2 * bytes : largest) {
-        size_t burst = bytes > BURST_BYTES ? 1 : BURST_BYTES / bytes < BURST ? BURST_BYTES / bytes : BURST;
-        double one = measure(bytes, 1), many = burst == 1 ? one : measure(bytes, burst);
+    for (bytes = atol(argv[3]);; bytes = 2 * bytes < largest ? 2 * bytes : largest) {
+        size_t most = bytes > BURST_BYTES ? 1 : BURST_BYTES / bytes < BURST ? BURST_BYTES / bytes : BURST;
+        double one = measure(1), many = most == 1 ? one : measure(most);
         if (rank == 0) printf("%s,%s,flush,,%zu,%.2f,%.6f\n", argv[1], argv[2], bytes, one, bytes * burst / many);
         fflush(stdout);
         if (bytes >= largest) break;

@@ -1,9 +1,9 @@
 /* Timing for the programs here, in the yardstick's format: name, median nanoseconds a step, "ok" or "WRONG". */
+#include "../timing.h"
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #define LENGTH(array) ((int)(sizeof(array) / sizeof *(array)))
 
@@ -20,38 +20,21 @@ static void start(int *argc, char ***argv) {
     if (size > 2) sample_seconds = 0.05;
 }
 
-static int ascending(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double node_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec + 1e-9 * now.tv_nsec;
-}
+static void (*timed_step)(void);
 
 /* From the first rank's start to the last one's end, since ranks that share a core start in turn. */
-static double seconds_for(void (*step)(void), long steps) {
+static double seconds_for(long steps) {
     MPI_Barrier(MPI_COMM_WORLD);
     double ends[2] = {-node_clock()};
-    for (long k = 0; k < steps; k++) step();
+    for (long k = 0; k < steps; k++) timed_step();
     ends[1] = node_clock();
     MPI_Allreduce(MPI_IN_PLACE, ends, 2, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return ends[0] + ends[1];
 }
 
-/* The median time for a step, in samples of at least `sample_seconds`. The first step faults the pages in. */
 static double time_steps(void (*step)(void)) {
-    enum { SAMPLES = 5 };
-    double seconds[SAMPLES];
-    long steps = 1;
-    seconds_for(step, steps);
-    while ((seconds[0] = seconds_for(step, steps)) < sample_seconds) steps *= 2;
-    /* A step this long averages its own noise. */
-    if (steps == 1 && seconds[0] > 0.02) return 1e9 * seconds[0];
-    for (int sample = 0; sample < SAMPLES; sample++) seconds[sample] = seconds_for(step, steps);
-    qsort(seconds, SAMPLES, sizeof *seconds, ascending);
-    return 1e9 * seconds[SAMPLES / 2] / steps;
+    timed_step = step;
+    return median_nanoseconds(seconds_for, 1, sample_seconds);
 }
 
 static uint64_t next_random(uint64_t *state) {

@@ -1,4 +1,4 @@
-//! The workloads of `shmem.c`, through `transom::shmem`. `compare` runs both.
+//! The workloads of `shmem.c`, through `transom::shmem`. `benches/compare` runs both.
 //!
 //! `shmem heap|globals CASE[:BYTES]...` prints the median nanoseconds per step of each.
 
@@ -9,8 +9,8 @@ use transom::shmem::{Shmem, Symmetric};
 use transom::{Error, ErrorClass, Result};
 use workloads::{Buffers, WORKLOADS, Workload, pattern};
 
-const BATCHES: usize = 7;
-const BATCH_NS: f64 = 2e6;
+const BATCHES: usize = 5;
+const SHORTEST_BATCH_NS: f64 = 1e6;
 const GLOBAL_WORDS: usize = 2 << 20;
 
 static mut GLOBALS: [[i64; GLOBAL_WORDS]; 2] = [[0; GLOBAL_WORDS]; 2];
@@ -61,7 +61,7 @@ fn measure(shmem: &Shmem, case: &str, on_heap: bool) -> Result<f64> {
     let mut steps = if workload.together { shmem.n_pes() as i64 } else { 1 };
     let mut batch = |steps| batch(workload, &mut buffers, elapsed, steps);
     batch(steps)?;
-    while batch(steps)? < BATCH_NS / 2.0 {
+    while batch(steps)? < SHORTEST_BATCH_NS || batch(steps)? < SHORTEST_BATCH_NS {
         steps *= 2;
     }
     let mut times = (0..BATCHES).map(|_| batch(steps)).collect::<Result<Vec<_>>>()?;

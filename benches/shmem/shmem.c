@@ -4,14 +4,12 @@
  *   shmem heap|globals CASE[:BYTES]...
  *
  * prints the median nanoseconds per step of each. */
+#include "../timing.h"
 #include <shmem.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#define BATCHES 7
-#define BATCH_NS 2e6
 #define GLOBAL_BYTES (16 << 20)
 #define BURST 128
 #define STRIDE 3
@@ -130,19 +128,15 @@ static const struct workload {
     TOGETHER(min_double, 1), TOGETHER(malloc_free, 1), {0},
 };
 
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1e9 + time.tv_nsec;
-}
+static const struct workload *workload;
 
 /* The time of the slowest PE, known to all. */
-static double batch(const struct workload *workload, long steps) {
+static double batch(long steps) {
     shmem_barrier_all();
-    double start = now(), slowest = 0;
+    double start = node_clock(), slowest = 0;
     if (workload->together || me == 0) workload->run(steps);
     shmem_quiet();
-    *elapsed = now() - start;
+    *elapsed = node_clock() - start;
     done += steps;
     shmem_barrier_all();
     for (int pe = 0; pe < pes; pe++) {
@@ -152,8 +146,6 @@ static double batch(const struct workload *workload, long steps) {
     return slowest;
 }
 
-static int by_value(const void *a, const void *b) { return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b); }
-
 static void refuse(const char *problem, const char *argument) {
     fprintf(stderr, "%s: %s\n", argument, problem);
     shmem_global_exit(2);
@@ -161,7 +153,7 @@ static void refuse(const char *problem, const char *argument) {
 
 static void measure(const char *argument, int on_heap) {
     size_t name_len = strcspn(argument, ":");
-    const struct workload *workload = workloads;
+    workload = workloads;
     while (workload->name && (strlen(workload->name) != name_len || strncmp(workload->name, argument, name_len))) workload++;
     bytes = argument[name_len] ? strtoull(argument + name_len + 1, NULL, 10) : 8;
     words = bytes / 8;
@@ -176,15 +168,10 @@ static void measure(const char *argument, int on_heap) {
     for (size_t i = 0; i < len; i++) dest[i] = 0, private[i] = source[i] = pattern(me, i);
     *flag = done = wrong = 0;
 
-    long steps = workload->together ? pes : 1;
-    batch(workload, steps);
-    while (batch(workload, steps) < BATCH_NS / 2) steps *= 2;
-    double times[BATCHES];
-    for (int i = 0; i < BATCHES; i++) times[i] = batch(workload, steps) / steps;
-    qsort(times, BATCHES, sizeof *times, by_value);
+    double nanoseconds = median_nanoseconds(batch, workload->together ? pes : 1, 0.001);
     if (wrong || !workload->is_right()) refuse("wrong data", argument);
     shmem_barrier_all();
-    if (me == 0) printf("%s %.2f\n", argument, times[BATCHES / 2]), fflush(stdout);
+    if (me == 0) printf("%s %.2f\n", argument, nanoseconds), fflush(stdout);
 
     free(private);
     shmem_free(work);
