@@ -9,6 +9,8 @@ mod harness;
 mod models;
 mod primitives;
 
+#[path = "../../sync/src/allgather.rs"]
+mod allgather;
 #[path = "../../sync/src/attendance.rs"]
 mod attendance;
 #[path = "../../sync/src/barrier.rs"]
@@ -29,6 +31,8 @@ mod lock;
 mod order;
 #[path = "../../sync/src/queue.rs"]
 mod queue;
+#[path = "../../sync/src/queue_lock.rs"]
+mod queue_lock;
 #[path = "../../sync/src/set_once.rs"]
 mod set_once;
 #[path = "../../sync/src/stripe.rs"]

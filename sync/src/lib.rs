@@ -8,6 +8,7 @@
 //! `loom-tests` compiles the same files over loom's atomics by replacing `primitives`. A label
 //! such as `[ring-publish]` marks both ends of a release/acquire pair or of a pair of fences.
 
+mod allgather;
 mod attendance;
 mod barrier;
 mod counter;
@@ -19,10 +20,12 @@ mod lock;
 mod order;
 mod primitives;
 mod queue;
+mod queue_lock;
 mod ring;
 mod set_once;
 mod stripe;
 
+pub use allgather::{Contributions, Step};
 pub use attendance::Attendance;
 pub use barrier::{Arrival, Arrived};
 pub use counter::Counter;
@@ -32,6 +35,7 @@ pub use handshake::Handshake;
 pub use line::Line;
 pub use lock::{Gate, Holders, LockTable, TargetLock, Want};
 pub use order::{after_signal, before_signal, flush_stores};
+pub use queue_lock::{Awaited, Link, Peers};
 pub use ring::Ring;
 pub use set_once::SetOnce;
 pub use stripe::Stripe;

@@ -1,5 +1,6 @@
 //! One module for each file of `sync/src`, under the same name, which `weaken` relies on.
 
+mod allgather;
 mod attendance;
 mod barrier;
 mod counter;
@@ -9,5 +10,6 @@ mod handshake;
 mod lock;
 mod order;
 mod queue;
+mod queue_lock;
 mod set_once;
 mod stripe;
