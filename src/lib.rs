@@ -39,7 +39,7 @@ pub use raw::{
     AccumulateOrdering, COUNTERS, Error, ErrorClass, ErrorKind, Flavor, Group, Hints, Host,
     LockKind, Op, Result, Route, Settings, Signal, TableKind,
 };
-pub use runtime::{Bind, JobFailure, JobHost, Launch, exit_job};
+pub use runtime::{Bind, JobFailure, JobHost, Launch, exit_job, job_exit_status, on_job_exit};
 pub use window::{
     Access, Address, At, Cell, Cells, Displacement, Endpoint, Epoch, Exposure, Fence, Layout,
     Memory, Passive, Pending, Sink, Source, Target, View, Window,

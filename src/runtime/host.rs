@@ -1,6 +1,8 @@
 //! The built-in [`Host`], over the launcher's job file.
 
 use std::io;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,9 @@ use crate::{Error, ErrorClass, Host, Result, Settings};
 /// How often a rank that waits at start-up looks at the time.
 const PATIENCE: Duration = Duration::from_millis(250);
 
+/// Whether a host of this process is a member of its job.
+static HAS_HOST: AtomicBool = AtomicBool::new(false);
+
 /// The host of a program started by `transom run` or by [`Launch`](super::Launch), or started alone.
 ///
 /// [`init`](crate::init) uses it. All its ranks are on one machine; it carries frames when `TRANSOM_RANKS_PER_NODE`
@@ -23,13 +28,15 @@ pub struct JobHost {
     member: Option<&'static Membership>,
     rings: Vec<Ring<'static>>,
     receiver: Mutex<()>,
-    rounds: Mutex<u64>,
+    /// The rounds of the allgather that this host has taken part in.
+    rounds: Mutex<Range<u64>>,
     /// Then the harness's main thread only waits for the test's.
     is_test: bool,
 }
 
 impl JobHost {
-    /// Joins the job that started this process, which a rank can do once, or makes a world of one. Local.
+    /// Joins the job that started this process, or makes a world of one. A rank can join again once it has finished
+    /// and dropped its world. Local.
     pub fn from_env() -> Result<Self> {
         let member = membership::of_this_process()?;
         if member.is_none() && is_one_of_an_mpi_job() {
@@ -39,7 +46,9 @@ impl JobHost {
             ));
         }
         if let Some(Membership { rank, job }) = member
-            && (job.mapping.is_in_forked_child() || !job.records()[*rank].join())
+            && (job.mapping.is_in_forked_child()
+                || HAS_HOST.swap(true, Ordering::Acquire)
+                || !job.records()[*rank].join())
         {
             return Err(Error::new(
                 ErrorClass::Other,
@@ -52,7 +61,12 @@ impl JobHost {
             .map(|record| record.ring())
             .collect();
         let is_test = member.is_some() && Caller::identify().is_ok_and(|caller| caller.is_test());
-        Ok(Self { member, rings, receiver: Mutex::default(), rounds: Mutex::default(), is_test })
+        // The next round cannot be complete without this rank.
+        let rounds = member.map_or(0, |Membership { job, .. }| {
+            job.header().parts_given.read() / job.records().len() as u64
+        });
+        let rounds = Mutex::new(rounds..rounds);
+        Ok(Self { member, rings, receiver: Mutex::default(), rounds, is_test })
     }
 }
 
@@ -78,10 +92,14 @@ impl Host for JobHost {
         let mut rounds = self.rounds.lock().unwrap_or_else(PoisonError::into_inner);
         let mut all = vec![Vec::new(); self.size()];
         for part in mine.chunks(PART_BYTES) {
-            *rounds += 1;
-            let side = (*rounds % 2) as usize;
+            rounds.end += 1;
+            let side = (rounds.end % 2) as usize;
             job_file::store(&job.records()[*rank].parts[side], part);
-            complete_round(job, *rank, *rounds)?;
+            complete_round(job, *rank, rounds.end)?;
+            // Every earlier engine has ended now, and a new one sends nothing before its next round.
+            if rounds.start > 0 && rounds.end == rounds.start + 1 {
+                while self.try_receive(&mut Vec::new())?.is_some() {}
+            }
             for (bytes, record) in all.iter_mut().zip(job.records()) {
                 bytes.extend(job_file::load(&record.parts[side][..part.len()]));
             }
@@ -121,7 +139,7 @@ impl Host for JobHost {
     }
 
     fn bystander_threads(&self) -> usize {
-        self.is_test.into()
+        usize::from(self.is_test) + usize::from(membership::follows_exit())
     }
 
     fn wait_for_frame(&self, limit: Duration) -> bool {
@@ -151,12 +169,11 @@ impl Host for JobHost {
 /// After a failed start, no engine is there to say that the rank has ended.
 impl Drop for JobHost {
     fn drop(&mut self) {
-        if let Some(Membership { rank, job }) = self.member
-            && !job.mapping.is_in_forked_child()
-            && job.records()[*rank].stage() == Stage::Joined
-        {
+        let Some(Membership { rank, job }) = self.member else { return };
+        if !job.mapping.is_in_forked_child() && job.records()[*rank].stage() == Stage::Joined {
             self.ended(Some(job.header().absent.get().unwrap_or(*rank)));
         }
+        HAS_HOST.store(false, Ordering::Release);
     }
 }
 
@@ -185,7 +202,7 @@ fn complete_round(job: &JobFile, rank: usize, round: u64) -> io::Result<()> {
 }
 
 fn report_stuck(job: &JobFile, rank: usize, waited: Duration) {
-    let late = job.records().iter().position(|record| record.stage() == Stage::Started);
+    let late = job.records().iter().position(|record| record.stage() != Stage::Joined);
     let whom = late.map_or("the other ranks".into(), |late| format!("rank {late} to call it"));
     crate::raw::report_line(format_args!(
         "transom: rank {rank} has waited {waited:?} in init for {whom}"

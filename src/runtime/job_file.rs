@@ -19,7 +19,7 @@ pub(super) struct Header {
     note_len: AtomicU64,
     /// The first rank that failed.
     pub failed: FirstRank,
-    /// The first rank that exited without joining.
+    /// The first rank that exited in order, and so will not join.
     pub absent: FirstRank,
     /// The first rank that asked to end the job, if none had failed by then.
     pub ending: FirstRank,
@@ -27,6 +27,8 @@ pub(super) struct Header {
     pub parts_given: Line<Counter>,
     /// Rung when a round is complete, or never will be.
     pub round_bell: Doorbell,
+    /// Rung when a rank has asked to end the job.
+    pub ending_bell: Doorbell,
 }
 
 /// A rank's number, which can be set once.
@@ -57,8 +59,12 @@ pub(super) enum Stage {
 pub(super) struct RankRecord {
     /// Rung for each frame.
     pub frame_bell: Line<Doorbell>,
-    joined: SetOnce,
-    ended: SetOnce,
+    /// The process that has joined as this rank.
+    process: SetOnce,
+    joins: Counter,
+    ends: Counter,
+    /// Set if the rank exits by itself when another ends the job.
+    pub follows_exit: SetOnce,
     /// Set when the closure of a launch has returned `Ok`.
     succeeded: SetOnce,
     /// The status with which this rank asked to end the whole job.
@@ -72,20 +78,27 @@ pub(super) struct RankRecord {
 
 impl RankRecord {
     pub fn stage(&self) -> Stage {
-        match (self.joined.get(), self.ended.get()) {
-            (_, Some(_)) => Stage::Ended,
-            (Some(_), None) => Stage::Joined,
-            (None, None) => Stage::Started,
+        match (self.joins.read(), self.ends.read()) {
+            (0, _) => Stage::Started,
+            (joins, ends) if joins > ends => Stage::Joined,
+            _ => Stage::Ended,
         }
     }
 
-    /// Returns false if the rank had joined already.
+    /// Returns false if another process has joined as this rank. One thread calls this at a time.
     pub fn join(&self) -> bool {
-        self.joined.set(0)
+        self.process.set(std::process::id());
+        let is_own = self.process.get() == Some(std::process::id());
+        if is_own {
+            self.joins.raise();
+        }
+        is_own
     }
 
     pub fn end(&self) {
-        self.ended.set(0);
+        if self.stage() == Stage::Joined {
+            self.ends.raise();
+        }
     }
 
     /// Records how the closure of a launch ended.
@@ -177,7 +190,7 @@ impl JobFile {
         Doorbell::ring_all(self.records().iter().map(|record| &record.frame_bell.0));
     }
 
-    /// Records that `rank` exited without joining, which matters only if another rank joins.
+    /// Records that `rank` exited in order, which matters only if another rank joins afterwards.
     pub fn mark_absent(&self, rank: usize) {
         self.header().absent.set(rank);
         self.header().round_bell.ring();
@@ -188,7 +201,13 @@ impl JobFile {
         self.records()[rank].job_status.set(status.into());
         if self.header().failed.get().is_none() {
             self.header().ending.set(rank);
+            self.header().ending_bell.ring();
         }
+    }
+
+    /// The status with which the job ends, once a rank has asked for that.
+    pub fn asked_status(&self) -> Option<u8> {
+        self.records().get(self.header().ending.get()?)?.job_status()
     }
 
     fn note_offset(size: usize) -> usize {

@@ -7,9 +7,12 @@ use std::env;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::process::{self, Command};
 use std::sync::LazyLock;
+use std::thread;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
+use nix::sys::signal::SigSet;
 use nix::sys::stat::fstat;
 use transom_channel::MemoryFile;
 
@@ -60,6 +63,39 @@ pub fn exit_job(status: i32) -> ! {
         job.ask_to_end(*rank, status as u8);
     }
     process::exit(status)
+}
+
+/// The status with which a rank has asked to end the job, if one has. Local.
+pub fn job_exit_status() -> Option<i32> {
+    let job = &of_this_process().ok()??.job;
+    (!job.mapping.is_in_forked_child()).then(|| job.asked_status())?.map(i32::from)
+}
+
+/// Has a thread of its own call `handler` when another rank calls [`exit_job`], with that rank's status. The
+/// launcher then gives this process a moment to exit by itself. Only the first handler counts. Local.
+pub fn on_job_exit(handler: fn(i32)) -> Result<()> {
+    let Some(Membership { rank, job }) = of_this_process()? else { return Ok(()) };
+    if job.mapping.is_in_forked_child() || !job.records()[*rank].follows_exit.set(0) {
+        return Ok(());
+    }
+    let follow = move || {
+        let _ = SigSet::all().thread_block();
+        while !job.header().ending_bell.sleep_unless(Duration::MAX, || job.asked_status().is_some())
+        {
+        }
+        let has_asked = job.records()[*rank].job_status().is_some();
+        if let Some(status) = job.asked_status().filter(|_| !has_asked) {
+            handler(status.into());
+        }
+    };
+    let thread = thread::Builder::new().name("transom-exit".into()).spawn(follow);
+    thread.map(drop).map_err(|cause| transom_channel::Error::system("start a thread", cause).into())
+}
+
+/// Whether this process has the thread of [`on_job_exit`].
+pub(super) fn follows_exit() -> bool {
+    let member = of_this_process().ok().flatten();
+    member.is_some_and(|Membership { rank, job }| job.records()[*rank].follows_exit.get().is_some())
 }
 
 fn inherit(announcement: &str) -> Result<Membership> {

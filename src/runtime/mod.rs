@@ -16,5 +16,5 @@ pub use binding::Bind;
 pub(crate) use exit::finish_at_exit;
 pub use host::JobHost;
 pub use launch::Launch;
-pub use membership::exit_job;
+pub use membership::{exit_job, job_exit_status, on_job_exit};
 pub use outcome::JobFailure;

@@ -17,7 +17,7 @@ use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, getpid, getppid};
 use transom_channel::{Error, MemoryFile};
 
-use super::job_file::{JobFile, MAX_RANKS, Stage};
+use super::job_file::{JobFile, MAX_RANKS};
 use super::{Bind, JobFailure, binding, membership, signals};
 
 /// How long the other ranks have, after a failure, to notice it and end by themselves.
@@ -141,7 +141,7 @@ impl Supervisor<'_> {
 
     fn watch(mut self, events: &Receiver<Event>) -> Result<(), JobFailure> {
         let mut end = self.plan.deadline.and_then(|deadline| Instant::now().checked_add(deadline));
-        let mut ending_signal = None;
+        let (mut ending_signal, mut asked) = (None, None);
         while self.ranks.iter().any(Option::is_some) {
             let limit =
                 end.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
@@ -152,9 +152,19 @@ impl Supervisor<'_> {
                     if ending.map_or(self.failures.is_empty(), |ending| ending == rank)
                         && let Some(outcome) = self.outcome_asked_by(rank)
                     {
-                        return outcome;
+                        asked = Some(outcome);
                     }
-                    (self.reap(rank)? && ending_signal.is_none()).then_some(GRACE_AFTER_FAILURE)
+                    if asked.is_some() || ending.is_some() && self.follows_exit(rank) {
+                        self.ranks[rank] = None;
+                        let is_exiting =
+                            |rank: usize| self.ranks[rank].is_some() && self.follows_exit(rank);
+                        if asked.is_some() && !(0..self.ranks.len()).any(is_exiting) {
+                            break;
+                        }
+                        asked.is_some().then_some(GRACE_AFTER_FAILURE)
+                    } else {
+                        (self.reap(rank)? && ending_signal.is_none()).then_some(GRACE_AFTER_FAILURE)
+                    }
                 }
                 Ok(Event::Signal { signal, ranks_have_it }) => {
                     for running in self.ranks.iter().flatten().filter(|_| !ranks_have_it) {
@@ -169,7 +179,12 @@ impl Supervisor<'_> {
             };
             end = end.into_iter().chain(grace.map(|grace| Instant::now() + grace)).min();
         }
-        self.verdict(ending_signal)
+        asked.unwrap_or_else(|| self.verdict(ending_signal))
+    }
+
+    /// Whether `rank` exits by itself when another ends the job.
+    fn follows_exit(&self, rank: usize) -> bool {
+        self.job.records()[rank].follows_exit.get().is_some()
     }
 
     fn outcome_asked_by(&self, rank: usize) -> Option<Result<(), JobFailure>> {
@@ -185,9 +200,7 @@ impl Supervisor<'_> {
         let record = &self.job.records()[rank];
         let Some(failure) = JobFailure::of_rank(rank, status, record, self.plan.note.is_some())
         else {
-            if record.stage() == Stage::Started {
-                self.job.mark_absent(rank);
-            }
+            self.job.mark_absent(rank);
             return Ok(false);
         };
         self.job.mark_failed(rank);
