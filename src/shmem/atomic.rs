@@ -13,7 +13,7 @@ impl<T: Number> Symmetric<'_, T> {
         let value = (&raw const value).cast();
         // SAFETY: `value` is one element, and is not used after the call.
         unsafe { self.segment.window().accumulate_elements(value, 1, T::ELEMENT, op, pe, offset) }?;
-        self.segment.dispatch(pe)
+        self.dispatch(pe)
     }
 
     /// Atomically combines `value` into an element of `pe`, and returns the old one. One-sided.

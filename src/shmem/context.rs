@@ -13,13 +13,14 @@ pub struct Context<'s> {
     pub(super) shmem: &'s Shmem,
     /// `None` for the job's own numbering.
     pub(super) team: Option<&'s Group>,
+    pub(super) is_batched: bool,
 }
 
 impl Shmem {
     /// The default context, which numbers PEs as the job does. Local.
     #[inline(always)]
     pub fn context(&self) -> Context<'_> {
-        Context { shmem: self, team: None }
+        Context { shmem: self, team: None, is_batched: false }
     }
 }
 
@@ -56,6 +57,22 @@ impl<'s> Context<'s> {
         (segment.writable && pe < segment.n_pes())
             .then(|| segment.mapped(offset, pe))?
             .map(<*mut u8>::cast)
+    }
+
+    /// The same context inside or outside a batch, which is OpenSHMEM's session. In a batch, puts and
+    /// atomics for another node may be held back and sent together, as those of
+    /// [`put_nbi`](Symmetric::put_nbi) are. Local.
+    #[inline(always)]
+    pub fn batched(self, is_batched: bool) -> Self {
+        Self { is_batched, ..self }
+    }
+
+    /// Completes this PE's puts, gets and atomics on `pe`, as [`Shmem::quiet`] does on all.
+    /// One-sided.
+    pub fn quiet_pe(self, pe: usize) -> Result<()> {
+        let pe = self.resolve("quiet_pe", pe, self.shmem.n_pes())?;
+        self.shmem.trace.event(Category::Sync, || format!("quiet on PE {pe}"));
+        self.shmem.segments.complete_on(pe)
     }
 
     /// The job's number for `pe`, of a job with `n_pes`.

@@ -37,7 +37,7 @@ pub use context::Context;
 pub use heap::Allocation;
 pub use lock::Lock;
 pub use settings::{Algorithm, Settings};
-pub use strided::Strides;
+pub use strided::{Blocks, Strides};
 pub use symmetric::{Signal, Symmetric};
 pub use team::Team;
 pub use trace::Category;
@@ -54,7 +54,7 @@ use team::Teams;
 use trace::Trace;
 
 /// The version of the OpenSHMEM specification that this module follows.
-pub const VERSION: (u32, u32) = (1, 5);
+pub const VERSION: (u32, u32) = (1, 6);
 
 /// The name and version of this implementation.
 pub const NAME: &str = concat!("Transom ", env!("CARGO_PKG_VERSION"));

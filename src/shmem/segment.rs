@@ -114,6 +114,7 @@ impl Segment {
             };
             racing_copy(to, from, len);
         }
+        transom_sync::after_signal();
         Ok(Request::DONE)
     }
 
@@ -226,9 +227,17 @@ impl Segments {
         }
     }
 
+    pub fn complete_on(&self, pe: usize) -> Result<()> {
+        self.windows().try_for_each(|window| window.flush(pe))
+    }
+
     #[inline(never)]
     fn flush_each(&self) -> Result<()> {
-        self.iter().filter_map(|segment| segment.window.as_deref()).try_for_each(Window::flush_all)
+        self.windows().try_for_each(Window::flush_all)
+    }
+
+    fn windows(&self) -> impl Iterator<Item = &Window> {
+        self.iter().filter_map(|segment| segment.window.as_deref())
     }
 
     /// Serves all windows until `ready` says yes, or a PE gives up.

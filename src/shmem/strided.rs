@@ -1,4 +1,4 @@
-//! Puts and gets of evenly spaced elements.
+//! Puts and gets of evenly spaced elements or blocks of them.
 
 use super::symmetric::check_range;
 use super::{Category, Symmetric};
@@ -6,7 +6,8 @@ use crate::raw::{Buffer, Datatype, Element, Request, Target, racing_copy};
 use crate::{Error, ErrorClass, Result};
 use bytemuck::Pod;
 
-/// The distances between the elements of a strided transfer, in elements. Both are at least 1.
+/// The distances between the starts of the elements or blocks of a strided transfer, in elements.
+/// Both are at least as long as a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Strides {
     /// Where they are written.
@@ -21,19 +22,35 @@ impl Strides {
 
     /// How many elements `count` of them span in the destination and in the source.
     pub fn spans(self, count: usize) -> Result<(usize, usize)> {
-        let span = |stride: usize| match count {
+        self.spans_of(Blocks { len: 1, count })
+    }
+
+    /// How many elements `blocks` span in the destination and in the source.
+    #[inline]
+    pub fn spans_of(self, Blocks { len, count }: Blocks) -> Result<(usize, usize)> {
+        let span = |stride: usize| match count.min(len) {
             0 => Some(0),
-            _ => (count - 1).checked_mul(stride)?.checked_add(1),
+            _ => (count - 1).checked_mul(stride)?.checked_add(len),
         };
-        let checked = |stride: usize| span(stride).filter(|_| stride as isize > 0);
+        let checked =
+            |stride: usize| span(stride).filter(|_| stride >= len && stride as isize >= 0);
         checked(self.dest).zip(checked(self.source)).ok_or_else(|| {
             let (dest, source) = (self.dest as isize, self.source as isize);
             let message = format!(
-                "strides must be at least 1 and fit in memory, but are {dest} and {source}, for {count} elements"
+                "strides must be at least {len} and fit in memory, but are {dest} and {source}, for {count} blocks"
             );
             Error::new(ErrorClass::Arg, message)
         })
     }
+}
+
+/// The blocks of a strided transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Blocks {
+    /// The adjacent elements in each.
+    pub len: usize,
+    /// How many there are.
+    pub count: usize,
 }
 
 impl<T: Pod> Symmetric<'_, T> {
@@ -46,23 +63,7 @@ impl<T: Pod> Symmetric<'_, T> {
         count: usize,
         pe: usize,
     ) -> Result<()> {
-        let (there, here) = strides.spans(count)?;
-        check_range("put_strided", 0, here, values.len())?;
-        let (offset, pe) = self.writable("put_strided")?.target("put_strided", index, there, pe)?;
-        self.trace(Category::Rma, "put_strided", offset, count, pe);
-        if let Some(to) = self.segment.mapped(offset, pe) {
-            // SAFETY: both spans are checked.
-            unsafe { copy_strided(to.cast(), values.as_ptr(), strides, count) };
-            return Ok(());
-        }
-        let (dest, source) =
-            (column::<T>(count, strides.dest)?, column::<T>(count, strides.source)?);
-        let origin =
-            Buffer { address: values.as_ptr().cast_mut().cast(), count: 1, datatype: &source };
-        let target = Target { rank: pe, displacement: offset, count: 1, datatype: &dest };
-        // SAFETY: the origin's span is checked, and it is only read.
-        unsafe { self.segment.window().put(origin, target) }?;
-        self.segment.dispatch(pe)
+        self.put_blocks(index, values, strides, Blocks { len: 1, count }, pe)
     }
 
     /// Gets `count` elements that lie `strides` apart, the first at `index`. One-sided.
@@ -74,59 +75,101 @@ impl<T: Pod> Symmetric<'_, T> {
         count: usize,
         pe: usize,
     ) -> Result<()> {
-        let (here, there) = strides.spans(count)?;
+        self.get_blocks(index, values, strides, Blocks { len: 1, count }, pe)
+    }
+
+    /// Puts blocks whose starts lie `strides` apart, the first at `index`. One-sided.
+    #[inline]
+    pub fn put_blocks(
+        self,
+        index: usize,
+        values: &[T],
+        strides: Strides,
+        blocks: Blocks,
+        pe: usize,
+    ) -> Result<()> {
+        let (there, here) = strides.spans_of(blocks)?;
+        check_range("put_strided", 0, here, values.len())?;
+        let (offset, pe) = self.writable("put_strided")?.target("put_strided", index, there, pe)?;
+        self.trace(Category::Rma, "put_strided", offset, blocks.len * blocks.count, pe);
+        if let Some(to) = self.segment.mapped(offset, pe) {
+            // SAFETY: both spans are checked.
+            unsafe { copy_strided(to.cast(), values.as_ptr(), strides, blocks) };
+            return Ok(());
+        }
+        let (dest, source) =
+            (column::<T>(blocks, strides.dest)?, column::<T>(blocks, strides.source)?);
+        let origin =
+            Buffer { address: values.as_ptr().cast_mut().cast(), count: 1, datatype: &source };
+        let target = Target { rank: pe, displacement: offset, count: 1, datatype: &dest };
+        // SAFETY: the origin's span is checked, and it is only read.
+        unsafe { self.segment.window().put(origin, target) }?;
+        self.dispatch(pe)
+    }
+
+    /// Gets blocks whose starts lie `strides` apart, the first at `index`. One-sided.
+    #[inline]
+    pub fn get_blocks(
+        self,
+        index: usize,
+        values: &mut [T],
+        strides: Strides,
+        blocks: Blocks,
+        pe: usize,
+    ) -> Result<()> {
+        let (here, there) = strides.spans_of(blocks)?;
         check_range("get_strided", 0, here, values.len())?;
         let (offset, pe) = self.target("get_strided", index, there, pe)?;
-        self.trace(Category::Rma, "get_strided", offset, count, pe);
+        self.trace(Category::Rma, "get_strided", offset, blocks.len * blocks.count, pe);
         // SAFETY: both spans are checked, and the buffer is borrowed until the request is finished.
         let request =
-            unsafe { self.start_get_strided(values.as_mut_ptr(), offset, strides, count, pe) };
+            unsafe { self.start_get_strided(values.as_mut_ptr(), offset, strides, blocks, pe) };
         self.segment.finish(request?)
     }
 
     /// # Safety
     /// As for `Segment::get`, for the spans of the strides.
+    #[inline]
     pub(super) unsafe fn start_get_strided(
         self,
         to: *mut T,
         offset: usize,
         strides: Strides,
-        count: usize,
+        blocks: Blocks,
         pe: usize,
     ) -> Result<Request> {
-        // SAFETY: by the caller's promise.
-        unsafe {
-            if count == 1 || strides == Strides::CONTIGUOUS {
-                return self.segment.get(to.cast(), offset, count * size_of::<T>(), pe);
-            }
-            if let Some(from) = self.segment.mapped(offset, pe) {
-                copy_strided(to, from.cast(), strides, count);
-                return Ok(Request::DONE);
-            }
-            let (dest, source) =
-                (column::<T>(count, strides.dest)?, column::<T>(count, strides.source)?);
-            let target = Target { rank: pe, displacement: offset, count: 1, datatype: &source };
-            self.segment
-                .window()
-                .get(Buffer { address: to.cast(), count: 1, datatype: &dest }, target)
+        if strides == Strides::CONTIGUOUS {
+            return self.segment.get(
+                to.cast(),
+                offset,
+                blocks.len * blocks.count * size_of::<T>(),
+                pe,
+            );
         }
+        if let Some(from) = self.segment.mapped(offset, pe) {
+            copy_strided(to, from.cast(), strides, blocks);
+            transom_sync::after_signal();
+            return Ok(Request::DONE);
+        }
+        let (dest, source) =
+            (column::<T>(blocks, strides.dest)?, column::<T>(blocks, strides.source)?);
+        let target = Target { rank: pe, displacement: offset, count: 1, datatype: &source };
+        self.segment.window().get(Buffer { address: to.cast(), count: 1, datatype: &dest }, target)
     }
 }
 
 /// # Safety
 /// Both pointers are valid for the spans of the strides.
-unsafe fn copy_strided<T>(to: *mut T, from: *const T, strides: Strides, count: usize) {
-    for index in 0..count {
-        // SAFETY: by the caller's promise.
-        unsafe {
-            let (to, from) = (to.add(index * strides.dest), from.add(index * strides.source));
-            racing_copy(to.cast(), from.cast(), size_of::<T>());
-        }
+#[inline]
+unsafe fn copy_strided<T>(to: *mut T, from: *const T, strides: Strides, blocks: Blocks) {
+    for index in 0..blocks.count {
+        let (to, from) =
+            (to.wrapping_add(index * strides.dest), from.wrapping_add(index * strides.source));
+        racing_copy(to.cast(), from.cast(), blocks.len * size_of::<T>());
     }
 }
 
-/// `count` elements, `stride` apart.
-fn column<T>(count: usize, stride: usize) -> Result<Datatype> {
-    let stride = stride.wrapping_mul(size_of::<T>()) as isize;
-    Ok(Datatype::hvector(count, size_of::<T>(), stride, Datatype::of(Element::Byte))?)
+fn column<T>(blocks: Blocks, stride: usize) -> Result<Datatype> {
+    let (len, stride) = (blocks.len * size_of::<T>(), stride.wrapping_mul(size_of::<T>()) as isize);
+    Ok(Datatype::hvector(blocks.count, len, stride, Datatype::of(Element::Byte))?)
 }

@@ -35,7 +35,7 @@ pub struct Symmetric<'s, T> {
     element: PhantomData<T>,
 }
 
-/// How [`Symmetric::put_signal`] changes its signal word.
+/// How [`Symmetric::put_signal`] and [`Symmetric::signal`] change a signal word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
     /// Stores this value.
@@ -96,7 +96,7 @@ impl<'s, T: Pod> Symmetric<'s, T> {
     where
         's: 'c,
     {
-        Symmetric { context: Context { team: context.team, ..self.context }, ..self }
+        Symmetric { context: Context { shmem: self.context.shmem, ..context }, ..self }
     }
 
     /// The address of this PE's elements. Local.
@@ -146,11 +146,11 @@ impl<'s, T: Pod> Symmetric<'s, T> {
     #[inline(always)]
     pub fn put(self, index: usize, values: &[T], pe: usize) -> Result<()> {
         let pe = self.start_put(index, values, pe)?;
-        self.segment.dispatch(pe)
+        self.dispatch(pe)
     }
 
-    /// Like [`put`](Self::put), but to another node it may wait for company until the next
-    /// fence, quiet or wait. One-sided.
+    /// Like [`put`](Self::put), but to another node it may be held back until the next fence,
+    /// quiet or wait, and sent with others. One-sided.
     #[inline(always)]
     pub fn put_nbi(self, index: usize, values: &[T], pe: usize) -> Result<()> {
         self.start_put(index, values, pe).map(drop)
@@ -172,17 +172,13 @@ impl<'s, T: Pod> Symmetric<'s, T> {
         signal: Signal,
         pe: usize,
     ) -> Result<()> {
-        let displacement = word.writable("put_signal")?.offset_of("put_signal", 0, 1)?;
-        let pe = self.start_put(index, values, pe)?;
+        word.writable("put_signal")?.offset_of("put_signal", 0, 1)?;
+        let target = self.start_put(index, values, pe)?;
         // A notification is ordered only behind the packets of its own window.
-        if !std::ptr::eq(self.segment, word.segment) && self.segment.mapped(0, pe).is_none() {
-            self.segment.window().flush(pe)?;
+        if !std::ptr::eq(self.segment, word.segment) && self.segment.mapped(0, target).is_none() {
+            self.segment.window().flush(target)?;
         }
-        let signal = match signal {
-            Signal::Set(value) => raw::Signal::Set { displacement, value },
-            Signal::Add(value) => raw::Signal::Add { displacement, value },
-        };
-        word.segment.window().notify(pe, signal)
+        word.on(self.context).signal(0, signal, pe)
     }
 
     /// Fills `values` from `pe`, from `index` on. One-sided.
@@ -208,6 +204,12 @@ impl<'s, T: Pod> Symmetric<'s, T> {
         let mut value = [T::zeroed()];
         self.get(index, &mut value, pe)?;
         Ok(value[0])
+    }
+
+    /// Sends what is batched for `pe`: a program may compute, or spin, right after a blocking put.
+    #[inline(always)]
+    pub(super) fn dispatch(self, pe: usize) -> Result<()> {
+        if self.context.is_batched { Ok(()) } else { self.segment.dispatch(pe) }
     }
 
     /// Returns the job's number for `pe`.
@@ -300,6 +302,19 @@ impl<'s, T: Pod> Symmetric<'s, T> {
                 format!("{routine} of {size} bytes at {address:p} on PE {pe}")
             });
         }
+    }
+}
+
+impl Symmetric<'_, u64> {
+    /// Atomically changes the word at `index` on `pe`, and wakes that PE if it waits. One-sided.
+    pub fn signal(self, index: usize, signal: Signal, pe: usize) -> Result<()> {
+        let (displacement, pe) = self.writable("signal")?.target("signal", index, 1, pe)?;
+        self.trace(Category::Atomic, "signal", displacement, 1, pe);
+        let signal = match signal {
+            Signal::Set(value) => raw::Signal::Set { displacement, value },
+            Signal::Add(value) => raw::Signal::Add { displacement, value },
+        };
+        self.segment.window().notify(pe, signal)
     }
 }
 

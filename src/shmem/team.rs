@@ -125,7 +125,7 @@ impl Shmem {
         let members = match known {
             Some(members) => members,
             None => {
-                let stride = if log_stride < 32 { 1 << log_stride } else { usize::MAX };
+                let stride = if log_stride < 32 { 1 << log_stride } else { isize::MAX };
                 let pes: Vec<_> =
                     strided("an active set", start, stride, size, self.n_pes())?.collect();
                 if !pes.contains(&self.my_pe()) {
@@ -135,8 +135,8 @@ impl Shmem {
                     );
                     return Err(Error::new(ErrorClass::Rank, message));
                 }
-                // Threads may be making different sets at once.
-                let tag = ((start * self.n_pes() + size) * 32 + log_stride % 32) as u32;
+                // Threads may be making different sets with the same first PE at once.
+                let tag = (size * 32 + log_stride % 32) as u32;
                 let group = self.communicator.group().include(&pes)?;
                 let members = self.register(self.communicator.subgroup(&group, tag)?)?;
                 self.teams.made().active_sets.insert(key, members.clone());
@@ -159,15 +159,18 @@ impl Shmem {
 fn strided(
     routine: &str,
     start: usize,
-    stride: usize,
+    stride: isize,
     size: usize,
     n_pes: usize,
 ) -> Result<impl Iterator<Item = usize>> {
-    let last = size.checked_sub(1).and_then(|steps| steps.checked_mul(stride)?.checked_add(start));
-    if last.is_some_and(|last| last < n_pes) && (stride > 0 || size == 1) {
-        return Ok((0..size).map(move |index| start + index * stride));
+    let pe =
+        move |index: usize| start.checked_add_signed(stride.checked_mul(index.try_into().ok()?)?);
+    let last = size.checked_sub(1).and_then(pe);
+    if last.is_some_and(|last| start.max(last) < n_pes) && (stride != 0 || size == 1) {
+        return Ok((0..size).filter_map(pe));
     }
-    let [start, stride, size] = [start, stride, size].map(|number| number as isize);
+    // Negative numbers from C show as they were written.
+    let [start, size] = [start, size].map(|number| number as isize);
     let message = format!(
         "{routine} was given start {start}, stride {stride} and size {size}, which do not name distinct PEs from 0 to {}",
         n_pes - 1
@@ -193,17 +196,16 @@ impl<'s> Team<'s> {
 
     /// The context that numbers PEs as this team does. Local.
     pub fn context(&self) -> Context<'_> {
-        // Teams keep the job's order, so one of all PEs has its numbers.
-        let team = Some(self.group()).filter(|group| group.size() < self.shmem.n_pes());
-        Context { shmem: self.shmem, team }
+        let team = Some(self.group()).filter(|&group| *group != Group::first(self.shmem.n_pes()));
+        Context { team, ..self.shmem.context() }
     }
 
-    /// Makes a team of `size` of this team's PEs, from `start` on and `stride` apart. The other
-    /// PEs get `None`. Collective.
-    pub fn split_strided(&self, start: usize, stride: usize, size: usize) -> Result<Option<Self>> {
+    /// Makes a team of `size` of this team's PEs, from `start` on and `stride` apart. A negative
+    /// stride reverses their order. The other PEs get `None`. Collective.
+    pub fn split_strided(&self, start: usize, stride: isize, size: usize) -> Result<Option<Self>> {
         let chosen = strided("split_strided", start, stride, size, self.n_pes());
         let mut chosen = self.members.communicator.agree(chosen)?;
-        self.split(chosen.any(|pe| pe == self.my_pe()).then_some(0))
+        self.split(chosen.position(|pe| pe == self.my_pe()).map(|place| (0, place)))
     }
 
     /// Lays the PEs out in rows of `width`, and makes the teams of this PE's row and of its
@@ -215,8 +217,8 @@ impl<'s> Team<'s> {
                 Err(Error::new(ErrorClass::Arg, format!("split_2d was given a width of {width}")))
             }
         })?;
-        let row = self.split(Some(self.my_pe() / width))?;
-        let column = self.split(Some(self.my_pe() % width))?;
+        let row = self.split(Some((self.my_pe() / width, 0)))?;
+        let column = self.split(Some((self.my_pe() % width, 0)))?;
         Ok(row.zip(column).expect("a PE with a colour is in a team"))
     }
 
@@ -233,8 +235,11 @@ impl<'s> Team<'s> {
         self.members.mailbox.free()
     }
 
-    fn split(&self, colour: Option<usize>) -> Result<Option<Self>> {
-        let part = self.members.communicator.split(colour.map(|colour| colour as u32), 0)?;
+    /// Makes a team for each colour, ordered by key.
+    fn split(&self, colour_and_key: Option<(usize, usize)>) -> Result<Option<Self>> {
+        let (colour, key) = colour_and_key.unzip();
+        let (colour, key) = (colour.map(|colour| colour as u32), key.unwrap_or(0) as i64);
+        let part = self.members.communicator.split(colour, key)?;
         let members = part.map(|part| self.shmem.register(part)).transpose();
         let members = self.members.communicator.agree(members)?;
         Ok(members.map(|members| Self {

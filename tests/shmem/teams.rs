@@ -43,6 +43,8 @@ fn splits_nest(shmem: &Shmem) -> Result<()> {
         check_members(shmem, &ends, scratch, &expected)?;
         assert_eq!(row.translate_pe(1, &ends), None);
     }
+    let reversed = shmem.world().split_strided(pes - 1, -1, pes)?.expect("all are in it");
+    check_members(shmem, &reversed, scratch, &(0..pes).rev().collect::<Vec<_>>())?;
     // The other teams are left to the end of the job.
     row.destroy()
 }
@@ -92,7 +94,7 @@ fn a_set_that_names_no_team_is_refused() -> Result<()> {
         let (world, me) = (shmem.world(), shmem.my_pe());
         assert_refused(world.split_strided(1, 2, 9), ErrorClass::Rank, &["size 9"]);
         assert_refused(
-            world.split_strided(0, usize::from(me != 1), 2),
+            world.split_strided(0, isize::from(me != 1), 2),
             ErrorClass::Rank,
             &["stride 0"],
         );

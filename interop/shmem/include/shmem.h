@@ -1,4 +1,4 @@
-/* OpenSHMEM 1.5, as libtransom_shmem implements it. */
+/* OpenSHMEM 1.6, as libtransom_shmem implements it. */
 #ifndef SHMEM_H
 #define SHMEM_H
 
@@ -12,7 +12,7 @@ extern "C" {
 /* Constants */
 
 #define SHMEM_MAJOR_VERSION 1
-#define SHMEM_MINOR_VERSION 5
+#define SHMEM_MINOR_VERSION 6
 #define SHMEM_MAX_NAME_LEN 64
 #define SHMEM_VENDOR_STRING "Transom"
 
@@ -37,6 +37,9 @@ extern "C" {
 #define SHMEM_CTX_SERIALIZED 1
 #define SHMEM_CTX_PRIVATE 2
 #define SHMEM_CTX_NOSTORE 4
+
+#define SHMEM_CTX_SESSION_BATCH 1
+#define SHMEM_CTX_SESSION_TOTAL_OPS 1
 
 #define SHMEM_TEAM_NUM_CONTEXTS 1
 
@@ -75,6 +78,9 @@ typedef struct transom_shmem_ctx *shmem_ctx_t;
 typedef struct {
     int num_contexts;
 } shmem_team_config_t;
+typedef struct {
+    size_t total_ops;
+} shmem_ctx_session_config_t;
 
 #define SHMEM_TEAM_INVALID ((shmem_team_t)0)
 #define SHMEM_TEAM_WORLD ((shmem_team_t)1)
@@ -82,7 +88,7 @@ typedef struct {
 #define SHMEM_CTX_INVALID ((shmem_ctx_t)0)
 #define SHMEM_CTX_DEFAULT ((shmem_ctx_t)1)
 
-/* The lists of types. They declare the typed routines below, and the library's build reads them to
+/* The lists of types. They declare the typed routines, and the library's build reads them to
  * define the same ones. A list calls X(a, name, type) for each entry. The DISTINCT lists leave out
  * the aliases, which _Generic cannot tell from the types that they stand for. */
 
@@ -151,224 +157,9 @@ typedef struct {
 #define TRANSOM_ARITHMETIC_TO_ALL_TYPES(X, a) \
     TRANSOM_ORDERED_TO_ALL_TYPES(X, a) TRANSOM_COMPLEX_TYPES(X, a)
 
-/* Set-up and queries */
-
-void shmem_init(void);
-int shmem_init_thread(int requested, int *provided);
-void shmem_query_thread(int *provided);
-void shmem_finalize(void);
-void shmem_global_exit(int status) __attribute__((__noreturn__));
-int shmem_my_pe(void);
-int shmem_n_pes(void);
-int shmem_pe_accessible(int pe);
-int shmem_addr_accessible(const void *addr, int pe);
-void *shmem_ptr(const void *dest, int pe);
-void shmem_info_get_version(int *major, int *minor);
-void shmem_info_get_name(char *name);
-void shmem_pcontrol(int level, ...);
-
-void start_pes(int npes);
-int _my_pe(void);
-int _num_pes(void);
-
-/* The symmetric heap */
-
-void *shmem_malloc(size_t size);
-void *shmem_malloc_with_hints(size_t size, long hints);
-void *shmem_calloc(size_t count, size_t size);
-void *shmem_align(size_t alignment, size_t size);
-void *shmem_realloc(void *ptr, size_t size);
-void shmem_free(void *ptr);
-
-void *shmalloc(size_t size);
-void *shmemalign(size_t alignment, size_t size);
-void *shrealloc(void *ptr, size_t size);
-void shfree(void *ptr);
-
-/* Teams and contexts */
-
-int shmem_team_my_pe(shmem_team_t team);
-int shmem_team_n_pes(shmem_team_t team);
-int shmem_team_get_config(shmem_team_t team, long config_mask, shmem_team_config_t *config);
-int shmem_team_translate_pe(shmem_team_t src_team, int src_pe, shmem_team_t dest_team);
-int shmem_team_split_strided(shmem_team_t parent_team, int start, int stride, int size,
-                             const shmem_team_config_t *config, long config_mask,
-                             shmem_team_t *new_team);
-int shmem_team_split_2d(shmem_team_t parent_team, int xrange,
-                        const shmem_team_config_t *xaxis_config, long xaxis_mask,
-                        shmem_team_t *xaxis_team, const shmem_team_config_t *yaxis_config,
-                        long yaxis_mask, shmem_team_t *yaxis_team);
-void shmem_team_destroy(shmem_team_t team);
-
-int shmem_ctx_create(long options, shmem_ctx_t *ctx);
-int shmem_team_create_ctx(shmem_team_t team, long options, shmem_ctx_t *ctx);
-int shmem_ctx_get_team(shmem_ctx_t ctx, shmem_team_t *team);
-void shmem_ctx_destroy(shmem_ctx_t ctx);
-
-/* Ordering and locks */
-
-void shmem_fence(void);
-void shmem_ctx_fence(shmem_ctx_t ctx);
-void shmem_quiet(void);
-void shmem_ctx_quiet(shmem_ctx_t ctx);
-
-void shmem_set_lock(volatile long *lock);
-int shmem_test_lock(volatile long *lock);
-void shmem_clear_lock(volatile long *lock);
-
-/* Puts and gets. Each routine here and among the atomics has a twin that takes a context. */
-
-#define TRANSOM_TWINS(result, name, ...) \
-    result shmem_##name(__VA_ARGS__); \
-    result shmem_ctx_##name(shmem_ctx_t ctx, __VA_ARGS__);
-
-#define TRANSOM_CONTIGUOUS(put, get, T) \
-    TRANSOM_TWINS(void, put, T *dest, const T *source, size_t nelems, int pe) \
-    TRANSOM_TWINS(void, get, T *dest, const T *source, size_t nelems, int pe) \
-    TRANSOM_TWINS(void, put##_nbi, T *dest, const T *source, size_t nelems, int pe) \
-    TRANSOM_TWINS(void, get##_nbi, T *dest, const T *source, size_t nelems, int pe) \
-    TRANSOM_TWINS(void, put##_signal, T *dest, const T *source, size_t nelems, \
-                  uint64_t *sig_addr, uint64_t signal, int sig_op, int pe) \
-    TRANSOM_TWINS(void, put##_signal_nbi, T *dest, const T *source, size_t nelems, \
-                  uint64_t *sig_addr, uint64_t signal, int sig_op, int pe)
-#define TRANSOM_STRIDED(name, T) \
-    TRANSOM_TWINS(void, name, T *dest, const T *source, ptrdiff_t dst, ptrdiff_t sst, \
-                  size_t nelems, int pe)
-#define TRANSOM_RMA(a, N, T) \
-    TRANSOM_CONTIGUOUS(N##_put, N##_get, T) TRANSOM_STRIDED(N##_iput, T) TRANSOM_STRIDED(N##_iget, T)
-#define TRANSOM_SIZED(bits) \
-    TRANSOM_CONTIGUOUS(put##bits, get##bits, void) \
-    TRANSOM_STRIDED(iput##bits, void) TRANSOM_STRIDED(iget##bits, void)
-#define TRANSOM_SINGLE(a, N, T) \
-    TRANSOM_TWINS(void, N##_p, T *dest, T value, int pe) \
-    TRANSOM_TWINS(T, N##_g, const T *source, int pe)
-
-TRANSOM_RMA_TYPES(TRANSOM_RMA, ~)
-TRANSOM_SIZED(8) TRANSOM_SIZED(16) TRANSOM_SIZED(32) TRANSOM_SIZED(64) TRANSOM_SIZED(128)
-TRANSOM_CONTIGUOUS(putmem, getmem, void)
-TRANSOM_BY_VALUE_TYPES(TRANSOM_SINGLE, ~)
-
-/* The library is written in Rust, which cannot pass a long double by value. */
-static __inline__ void shmem_ctx_longdouble_p(shmem_ctx_t ctx, long double *dest, long double value,
-                                              int pe) {
-    shmem_ctx_longdouble_put(ctx, dest, &value, 1, pe);
-}
-static __inline__ void shmem_longdouble_p(long double *dest, long double value, int pe) {
-    shmem_longdouble_put(dest, &value, 1, pe);
-}
-static __inline__ long double shmem_ctx_longdouble_g(shmem_ctx_t ctx, const long double *source,
-                                                     int pe) {
-    long double value;
-    shmem_ctx_longdouble_get(ctx, &value, source, 1, pe);
-    return value;
-}
-static __inline__ long double shmem_longdouble_g(const long double *source, int pe) {
-    return shmem_ctx_longdouble_g(SHMEM_CTX_DEFAULT, source, pe);
-}
-
-/* Atomics */
-
-#define TRANSOM_FETCHING(name, T, ...) \
-    TRANSOM_TWINS(T, name, __VA_ARGS__) TRANSOM_TWINS(void, name##_nbi, T *fetch, __VA_ARGS__)
-#define TRANSOM_UPDATE(op, N, T) \
-    TRANSOM_TWINS(void, N##_atomic##op, T *dest, T value, int pe) \
-    TRANSOM_FETCHING(N##_atomic_fetch##op, T, T *dest, T value, int pe)
-#define TRANSOM_AMO(a, N, T) \
-    TRANSOM_TWINS(void, N##_atomic_inc, T *dest, int pe) \
-    TRANSOM_FETCHING(N##_atomic_fetch_inc, T, T *dest, int pe) \
-    TRANSOM_FETCHING(N##_atomic_compare_swap, T, T *dest, T cond, T value, int pe)
-#define TRANSOM_EXTENDED_AMO(a, N, T) \
-    TRANSOM_TWINS(void, N##_atomic_set, T *dest, T value, int pe) \
-    TRANSOM_FETCHING(N##_atomic_fetch, T, const T *source, int pe) \
-    TRANSOM_FETCHING(N##_atomic_swap, T, T *dest, T value, int pe)
-#define TRANSOM_OLD_AMO(a, N, T) \
-    void shmem_##N##_add(T *dest, T value, int pe); \
-    T shmem_##N##_fadd(T *dest, T value, int pe); \
-    void shmem_##N##_inc(T *dest, int pe); \
-    T shmem_##N##_finc(T *dest, int pe); \
-    T shmem_##N##_cswap(T *dest, T cond, T value, int pe);
-#define TRANSOM_OLD_EXTENDED_AMO(a, N, T) \
-    void shmem_##N##_set(T *dest, T value, int pe); \
-    T shmem_##N##_fetch(const T *source, int pe); \
-    T shmem_##N##_swap(T *dest, T value, int pe);
-
-TRANSOM_AMO_TYPES(TRANSOM_AMO, ~)
-TRANSOM_AMO_TYPES(TRANSOM_UPDATE, _add)
-TRANSOM_BITWISE_AMO_TYPES(TRANSOM_UPDATE, _and)
-TRANSOM_BITWISE_AMO_TYPES(TRANSOM_UPDATE, _or)
-TRANSOM_BITWISE_AMO_TYPES(TRANSOM_UPDATE, _xor)
-TRANSOM_EXTENDED_AMO_TYPES(TRANSOM_EXTENDED_AMO, ~)
-TRANSOM_SIGNED_TYPES(TRANSOM_OLD_AMO, ~)
-TRANSOM_OLD_EXTENDED_AMO_TYPES(TRANSOM_OLD_EXTENDED_AMO, ~)
-
-/* Waits and tests. They take volatile variables too, as older programs have them. */
-
-#define TRANSOM_WATCH(all_result, name, vector, T, V) \
-    all_result shmem_##name##_all##vector(volatile T *ivars, size_t nelems, const int *status, \
-                                          int cmp, V); \
-    size_t shmem_##name##_any##vector(volatile T *ivars, size_t nelems, const int *status, \
-                                      int cmp, V); \
-    size_t shmem_##name##_some##vector(volatile T *ivars, size_t nelems, size_t *indices, \
-                                       const int *status, int cmp, V);
-#define TRANSOM_WAIT(a, N, T) \
-    void shmem_##N##_wait_until(volatile T *ivar, int cmp, T cmp_value); \
-    int shmem_##N##_test(volatile T *ivar, int cmp, T cmp_value); \
-    TRANSOM_WATCH(void, N##_wait_until, , T, T cmp_value) \
-    TRANSOM_WATCH(void, N##_wait_until, _vector, T, const T *cmp_values) \
-    TRANSOM_WATCH(int, N##_test, , T, T cmp_value) \
-    TRANSOM_WATCH(int, N##_test, _vector, T, const T *cmp_values)
-#define TRANSOM_OLD_WAIT(a, N, T) void shmem_##N##_wait(volatile T *ivar, T cmp_value);
-
-TRANSOM_WAIT_TYPES(TRANSOM_WAIT, ~)
-TRANSOM_OLD_WAIT_TYPES(TRANSOM_OLD_WAIT, ~)
-void shmem_wait_until(volatile long *ivar, int cmp, long cmp_value);
-void shmem_wait(volatile long *ivar, long cmp_value);
-uint64_t shmem_signal_fetch(const uint64_t *sig_addr);
-uint64_t shmem_signal_wait_until(uint64_t *sig_addr, int cmp, uint64_t cmp_value);
-
-/* Collectives, on teams and on active sets */
-
-void shmem_barrier_all(void);
-void shmem_sync_all(void);
-int shmem_team_sync(shmem_team_t team);
-void shmem_barrier(int PE_start, int logPE_stride, int PE_size, long *pSync);
-void shmem_sync(int PE_start, int logPE_stride, int PE_size, long *pSync);
-
-#define TRANSOM_ON_TEAM(name, T, ...) \
-    int shmem_##name(shmem_team_t team, T *dest, const T *source, __VA_ARGS__);
-#define TRANSOM_ON_ACTIVE_SET(name, T, ...) \
-    void shmem_##name(T *dest, const T *source, __VA_ARGS__, int PE_start, int logPE_stride, \
-                      int PE_size, long *pSync);
-#define TRANSOM_MOVES(ON, before, after, T) \
-    ON(before##broadcast##after, T, size_t nelems, int PE_root) \
-    ON(before##collect##after, T, size_t nelems) \
-    ON(before##fcollect##after, T, size_t nelems) \
-    ON(before##alltoall##after, T, size_t nelems) \
-    ON(before##alltoalls##after, T, ptrdiff_t dst, ptrdiff_t sst, size_t nelems)
-#define TRANSOM_TYPED_MOVES(a, N, T) TRANSOM_MOVES(TRANSOM_ON_TEAM, N##_, , T)
-#define TRANSOM_REDUCE(op, N, T) TRANSOM_ON_TEAM(N##op##_reduce, T, size_t nreduce)
-#define TRANSOM_TO_ALL(op, N, T) \
-    void shmem_##N##op##_to_all(T *dest, const T *source, int nreduce, int PE_start, \
-                                int logPE_stride, int PE_size, T *pWrk, long *pSync);
-
-TRANSOM_RMA_TYPES(TRANSOM_TYPED_MOVES, ~)
-TRANSOM_MOVES(TRANSOM_ON_TEAM, , mem, void)
-TRANSOM_MOVES(TRANSOM_ON_ACTIVE_SET, , 32, void)
-TRANSOM_MOVES(TRANSOM_ON_ACTIVE_SET, , 64, void)
-TRANSOM_BITWISE_REDUCE_TYPES(TRANSOM_REDUCE, _and)
-TRANSOM_BITWISE_REDUCE_TYPES(TRANSOM_REDUCE, _or)
-TRANSOM_BITWISE_REDUCE_TYPES(TRANSOM_REDUCE, _xor)
-TRANSOM_RMA_TYPES(TRANSOM_REDUCE, _max)
-TRANSOM_RMA_TYPES(TRANSOM_REDUCE, _min)
-TRANSOM_ARITHMETIC_REDUCE_TYPES(TRANSOM_REDUCE, _sum)
-TRANSOM_ARITHMETIC_REDUCE_TYPES(TRANSOM_REDUCE, _prod)
-TRANSOM_BITWISE_TO_ALL_TYPES(TRANSOM_TO_ALL, _and)
-TRANSOM_BITWISE_TO_ALL_TYPES(TRANSOM_TO_ALL, _or)
-TRANSOM_BITWISE_TO_ALL_TYPES(TRANSOM_TO_ALL, _xor)
-TRANSOM_ORDERED_TO_ALL_TYPES(TRANSOM_TO_ALL, _max)
-TRANSOM_ORDERED_TO_ALL_TYPES(TRANSOM_TO_ALL, _min)
-TRANSOM_ARITHMETIC_TO_ALL_TYPES(TRANSOM_TO_ALL, _sum)
-TRANSOM_ARITHMETIC_TO_ALL_TYPES(TRANSOM_TO_ALL, _prod)
+#define TRANSOM_NAME(name) name
+#include "shmem_routines.h"
+#undef TRANSOM_NAME
 
 #ifdef __cplusplus
 }
@@ -400,8 +191,15 @@ TRANSOM_ARITHMETIC_TO_ALL_TYPES(TRANSOM_TO_ALL, _prod)
 #define shmem_put_signal_nbi(...) TRANSOM_BY_EITHER(TRANSOM_DISTINCT_RMA_TYPES, _put_signal_nbi, __VA_ARGS__)
 #define shmem_iput(...) TRANSOM_BY_EITHER(TRANSOM_DISTINCT_RMA_TYPES, _iput, __VA_ARGS__)
 #define shmem_iget(...) TRANSOM_BY_EITHER(TRANSOM_DISTINCT_RMA_TYPES, _iget, __VA_ARGS__)
+#define shmem_ibput(...) TRANSOM_BY_EITHER(TRANSOM_DISTINCT_RMA_TYPES, _ibput, __VA_ARGS__)
+#define shmem_ibget(...) TRANSOM_BY_EITHER(TRANSOM_DISTINCT_RMA_TYPES, _ibget, __VA_ARGS__)
 #define shmem_p(...) TRANSOM_BY_EITHER(TRANSOM_DISTINCT_RMA_TYPES, _p, __VA_ARGS__)
 #define shmem_g(...) TRANSOM_BY_EITHER(TRANSOM_DISTINCT_RMA_TYPES, _g, __VA_ARGS__)
+
+#define TRANSOM_BY_CONTEXT(name, ...) \
+    _Generic(TRANSOM_FIRST(__VA_ARGS__, ~), shmem_ctx_t: shmem_ctx##name, default: shmem##name)(__VA_ARGS__)
+#define shmem_signal_set(...) TRANSOM_BY_CONTEXT(_signal_set, __VA_ARGS__)
+#define shmem_signal_add(...) TRANSOM_BY_CONTEXT(_signal_add, __VA_ARGS__)
 
 #define shmem_atomic_fetch(...) TRANSOM_BY_EITHER(TRANSOM_DISTINCT_EXTENDED_AMO_TYPES, _atomic_fetch, __VA_ARGS__)
 #define shmem_atomic_fetch_nbi(...) TRANSOM_BY_EITHER(TRANSOM_DISTINCT_EXTENDED_AMO_TYPES, _atomic_fetch_nbi, __VA_ARGS__)

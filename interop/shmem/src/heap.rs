@@ -7,7 +7,7 @@ use std::ptr::null_mut;
 use transom::shmem::{Shmem, Symmetric};
 use transom::{ErrorClass, Result};
 
-/// As with `malloc`, a request for nothing and a lack of memory both give null.
+/// As with `malloc`, a request for nothing, a lack of memory and a bad alignment all give null.
 fn allocate(
     routine: Routine,
     size: usize,
@@ -15,7 +15,7 @@ fn allocate(
 ) -> *mut u8 {
     run(routine, |shmem| match (size > 0).then(|| how(shmem)).transpose() {
         Ok(block) => Ok(block.map_or(null_mut(), Symmetric::as_ptr)),
-        Err(error) if error.class() == ErrorClass::NoMem => {
+        Err(error) if matches!(error.class(), ErrorClass::NoMem | ErrorClass::Arg) => {
             if shmem.my_pe() == 0 {
                 report(routine, &error);
             }

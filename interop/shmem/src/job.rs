@@ -1,11 +1,13 @@
 //! The process's one PE: its start, its end, its queries, and how an error ends the job.
 
-use crate::{Routine, SHMEM_THREAD_MULTIPLE, SHMEM_THREAD_SINGLE, team};
+use crate::team::{self, TeamHandle};
+use crate::{Routine, SHMEM_THREAD_MULTIPLE, SHMEM_THREAD_SINGLE};
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
-use std::sync::{Mutex, PoisonError};
-use transom::shmem::{Shmem, VERSION};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::time::Duration;
+use transom::shmem::{Context, Shmem, VERSION};
 use transom::{Error, ErrorClass, Result, World};
 
 /// Null outside init and finalize.
@@ -13,10 +15,16 @@ static SHMEM: AtomicPtr<Shmem> = AtomicPtr::new(null_mut());
 static PHASE: Mutex<Phase> = Mutex::new(Phase::Fresh);
 /// It is apart from the phase, whose lock a forked child may find held.
 static FORKED: AtomicBool = AtomicBool::new(false);
+/// Set by a global exit, after which exit handlers must wait for no PE.
+static EXITING: AtomicBool = AtomicBool::new(false);
+
+/// How long a PE leaves to the thread that exits for it, once another PE has ended the job.
+const TIME_TO_EXIT: Duration = Duration::from_secs(1);
 
 enum Phase {
     Fresh,
-    Running(World),
+    /// With the number of inits that no finalize has matched yet.
+    Running(World, usize),
     Finalized,
 }
 
@@ -57,57 +65,109 @@ pub fn report(routine: Routine, error: &Error) {
     transom::raw::report_line(format_args!("shmem: {pe}{routine}: {error}"));
 }
 
-#[cold]
-fn fail(routine: Routine, error: Error) -> ! {
-    report(routine, &error);
-    // SAFETY: flushing all streams is always allowed. Exit handlers are skipped, since they might
-    // wait for the other PEs.
-    unsafe {
-        libc::fflush(null_mut());
-        libc::_exit(1)
+/// The status of a routine that returns one. Only the loss of a PE ends the job.
+#[inline]
+pub fn status(routine: Routine, outcome: Result<()>) -> c_int {
+    match outcome {
+        Ok(()) => 0,
+        Err(error) if error.class() == ErrorClass::ProcAborted => fail(routine, error),
+        Err(error) => {
+            report(routine, &error);
+            1
+        }
     }
 }
 
-fn init(routine: Routine) {
+#[cold]
+fn fail(routine: Routine, error: Error) -> ! {
+    let asked = transom::job_exit_status();
+    if asked.is_none() {
+        report(routine, &error);
+    }
+    flush_streams();
+    if asked.is_some() {
+        std::thread::sleep(TIME_TO_EXIT);
+    }
+    // SAFETY: `_exit` is always allowed. It skips the exit handlers, which might wait for other PEs.
+    unsafe { libc::_exit(asked.unwrap_or(1)) }
+}
+
+fn flush_streams() {
+    // SAFETY: a null pointer stands for all streams, each of which has a lock.
+    unsafe { libc::fflush(null_mut()) };
+}
+
+fn phase() -> MutexGuard<'static, Phase> {
+    PHASE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn init(routine: Routine) -> Result<()> {
     if FORKED.load(Ordering::Relaxed) {
         not_running(routine);
     }
-    let mut phase = PHASE.lock().unwrap_or_else(PoisonError::into_inner);
-    match *phase {
-        Phase::Fresh => {
-            *phase = Phase::Running(start().unwrap_or_else(|error| fail(routine, error)))
-        }
-        Phase::Running(_) => {}
-        Phase::Finalized => fail(routine, invalid("called after shmem_finalize".into())),
+    match &mut *phase() {
+        Phase::Running(_, inits) => *inits += 1,
+        phase => *phase = Phase::Running(start()?, 1),
     }
+    Ok(())
 }
 
 fn start() -> Result<World> {
-    extern "C" fn forked() {
-        FORKED.store(true, Ordering::Relaxed);
-        SHMEM.store(null_mut(), Ordering::Relaxed);
-    }
+    static HANDLERS: Once = Once::new();
     let world = transom::init()?;
-    let shmem = Box::leak(Box::new(Shmem::init(&world)?));
-    // SAFETY: this runs once. The library's own threads write only to its own statics, and the
-    // manual tells programs to start theirs later.
-    unsafe {
-        shmem.expose_globals()?;
+    let shmem = Box::new(Shmem::init(&world)?);
+    // SAFETY: no earlier engine is left. The library's own threads write only to its own statics,
+    // and the manual tells programs to start theirs later.
+    unsafe { shmem.expose_globals() }?;
+    transom::on_job_exit(follow_global_exit)?;
+    // SAFETY: both handlers have the types that the C library expects, and take no argument's value.
+    HANDLERS.call_once(|| unsafe {
         libc::pthread_atfork(None, None, Some(forked));
-    }
-    SHMEM.store(shmem, Ordering::Release);
+        on_exit(finalize_at_exit, null_mut());
+    });
+    SHMEM.store(Box::leak(shmem), Ordering::Release);
     Ok(world)
 }
 
-fn finalize(routine: Routine) {
-    if FORKED.load(Ordering::Relaxed) {
+unsafe extern "C" {
+    /// The GNU C library's `atexit` that also passes the status. The `libc` crate lacks it.
+    fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+}
+
+extern "C" fn forked() {
+    FORKED.store(true, Ordering::Relaxed);
+    SHMEM.store(null_mut(), Ordering::Relaxed);
+}
+
+/// A PE that exits with an error waits for no one.
+extern "C" fn finalize_at_exit(status: c_int, _: *mut c_void) {
+    if status == 0 {
+        finalize(&"exit", true);
+    }
+}
+
+/// The streams go first, since an exit handler may never return beside the program's own threads.
+fn follow_global_exit(status: i32) {
+    EXITING.store(true, Ordering::Relaxed);
+    flush_streams();
+    // SAFETY: it is the normal termination that the specification asks for on every PE.
+    unsafe { libc::exit(status) }
+}
+
+/// Matches the last init, or with `is_exit` all of them.
+fn finalize(routine: Routine, is_exit: bool) {
+    if FORKED.load(Ordering::Relaxed) || EXITING.load(Ordering::Relaxed) {
         return;
     }
-    let mut phase = PHASE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut phase = phase();
     match std::mem::replace(&mut *phase, Phase::Finalized) {
         Phase::Fresh => fail(routine, invalid("called before shmem_init".into())),
         Phase::Finalized => {}
-        Phase::Running(world) => {
+        Phase::Running(world, inits @ 2..) if !is_exit => {
+            *phase = Phase::Running(world, inits - 1);
+            run(routine, Shmem::barrier_all);
+        }
+        Phase::Running(world, _) => {
             team::forget_all();
             // SAFETY: it is the box that `start` leaked, and nothing borrows from it any more.
             let shmem = unsafe { Box::from_raw(SHMEM.swap(null_mut(), Ordering::AcqRel)) };
@@ -119,29 +179,20 @@ fn finalize(routine: Routine) {
     }
 }
 
-/// The oldest programs never finalize. One that exits with an error waits for no one.
+/// Calls after the first do nothing.
 fn start_pes(routine: Routine) {
-    unsafe extern "C" {
-        fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    if running().is_none() {
+        init(routine).unwrap_or_else(|error| fail(routine, error));
     }
-    extern "C" fn exiting(status: c_int, _: *mut c_void) {
-        if status == 0 {
-            finalize(&"exit");
-        }
-    }
-    init(routine);
-    // SAFETY: the handler has the type that glibc expects.
-    unsafe { on_exit(exiting, null_mut()) };
 }
 
-unsafe fn init_thread(routine: Routine, requested: c_int, provided: *mut c_int) -> c_int {
+unsafe fn init_thread(routine: Routine, requested: c_int, provided: *mut c_int) -> Result<()> {
     if !(SHMEM_THREAD_SINGLE..=SHMEM_THREAD_MULTIPLE).contains(&requested) {
-        fail(routine, invalid(format!("{requested} is not a thread level")));
+        return Err(invalid(format!("{requested} is not a thread level")));
     }
-    init(routine);
-    // SAFETY: the crate's contract.
-    unsafe { store(provided, SHMEM_THREAD_MULTIPLE) };
-    0
+    init(routine)?;
+    store(provided, SHMEM_THREAD_MULTIPLE);
+    Ok(())
 }
 
 /// Writes a result that the caller may have declined with a null pointer.
@@ -154,10 +205,7 @@ pub unsafe fn store<T>(to: *mut T, value: T) {
 
 fn global_exit(routine: Routine, status: c_int) -> ! {
     run(routine, |_| Ok(()));
-    // An exit handler that finalizes must wait for no one.
-    let mut phase = PHASE.lock().unwrap_or_else(PoisonError::into_inner);
-    std::mem::forget(std::mem::replace(&mut *phase, Phase::Finalized));
-    drop(phase);
+    EXITING.store(true, Ordering::Relaxed);
     transom::exit_job(status)
 }
 
@@ -170,11 +218,11 @@ fn accessible(routine: Routine, address: *const u8, pe: c_int) -> c_int {
     .into()
 }
 
-unsafe fn ptr(routine: Routine, address: *const u8, pe: c_int) -> *mut u8 {
-    // SAFETY: the crate's contract.
-    let mapped =
-        run(routine, |shmem| unsafe { shmem.context().locate(address, 1) }?.ptr(pe as usize));
-    mapped.map_or(null_mut(), |address| address.as_ptr())
+/// Null for whatever cannot be loaded and stored, even an address or a PE that does not exist.
+unsafe fn ptr(routine: Routine, team: TeamHandle, address: *const u8, pe: c_int) -> *mut u8 {
+    let find = |context: Context<'_>| context.locate(address, 1).ok()?.ptr(pe as usize).ok()?;
+    let found = run(routine, |shmem| Ok(team.with(shmem, |team| find(team.context()))));
+    found.flatten().map_or(null_mut(), |address| address.as_ptr())
 }
 
 fn my_pe(routine: Routine) -> c_int {
@@ -192,15 +240,16 @@ fn pcontrol(level: c_int) {
     }
 }
 
-export!(["shmem_init"] | routine | { init(routine) });
+export!(["shmem_init"] | routine | { init(routine).unwrap_or_else(|error| fail(routine, error)) });
 export!(["start_pes"] |routine, _n_pes: c_int| { start_pes(routine) });
 export!(["shmem_init_thread"] |routine, requested: c_int, provided: *mut c_int| -> c_int {
-    init_thread(routine, requested, provided)
+    status(routine, init_thread(routine, requested, provided))
 });
 export!(["shmem_query_thread"] |routine, provided: *mut c_int| {
     store(provided, run(routine, |_| Ok(SHMEM_THREAD_MULTIPLE)))
 });
-export!(["shmem_finalize"] | routine | { finalize(routine) });
+export!(["shmem_finalize"] | routine | { finalize(routine, false) });
+export!(["shmem_query_initialized"] |_routine, answer: *mut c_int| { store(answer, running().is_some().into()) });
 export!(["shmem_global_exit"] |routine, status: c_int| { global_exit(routine, status) });
 export!(["shmem_my_pe"] |routine| -> c_int { my_pe(routine) });
 export!(["_my_pe"] |routine| -> c_int { my_pe(routine) });
@@ -212,7 +261,12 @@ export!(["shmem_pe_accessible"] |routine, pe: c_int| -> c_int {
 export!(["shmem_addr_accessible"] |routine, address: *const u8, pe: c_int| -> c_int {
     accessible(routine, address, pe)
 });
-export!(["shmem_ptr"] |routine, address: *const u8, pe: c_int| -> *mut u8 { ptr(routine, address, pe) });
+export!(["shmem_ptr"] |routine, address: *const u8, pe: c_int| -> *mut u8 {
+    ptr(routine, TeamHandle::WORLD, address, pe)
+});
+export!(["shmem_team_ptr"] |routine, team: TeamHandle, address: *const u8, pe: c_int| -> *mut u8 {
+    ptr(routine, team, address, pe)
+});
 export!(["shmem_info_get_version"] |_routine, major: *mut c_int, minor: *mut c_int| {{
     store(major, VERSION.0 as c_int);
     store(minor, VERSION.1 as c_int);

@@ -1,4 +1,4 @@
-//! OpenSHMEM 1.5's C API, over [`transom::shmem`]. `include/shmem.h` declares it.
+//! OpenSHMEM 1.6's C API, over [`transom::shmem`]. `include/shmem.h` declares it.
 //!
 //! A typed routine is mostly a jump to one function for its operation and width, to which it hands its
 //! name for error messages. That function is `extern "C"` too, since only then is the call a jump.
@@ -12,16 +12,23 @@
 
 include!(concat!(env!("OUT_DIR"), "/header.rs"));
 
-/// Exports a function under the concatenated name. `$call` gets that name as `$routine`.
+/// Exports a function under the concatenated name, and for profilers with a `p` in front. `$call`
+/// gets the name as `$routine`. Neither symbol calls the other, since a profiler replaces the first.
 macro_rules! export {
     ([$($part:expr),*] |$routine:ident $(, $arg:ident: $type:ty)*| $(-> $result:ty)? { $call:expr }) => {
         const _: () = {
+            #[inline(always)]
+            unsafe fn body($($arg: $type),*) $(-> $result)? {
+                let $routine: crate::Routine = &concat!($($part),*);
+                $call
+            }
             #[unsafe(export_name = concat!($($part),*))]
             unsafe extern "C" fn routine($($arg: $type),*) $(-> $result)? {
-                let $routine: crate::Routine = &concat!($($part),*);
-                #[allow(unused_unsafe)]
-                // SAFETY: the crate's contract.
-                unsafe { $call }
+                body($($arg),*)
+            }
+            #[unsafe(export_name = concat!("p", $($part),*))]
+            unsafe extern "C" fn shifted($($arg: $type),*) $(-> $result)? {
+                body($($arg),*)
             }
         };
     };

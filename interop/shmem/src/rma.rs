@@ -8,9 +8,10 @@ use bytemuck::{Pod, must_cast};
 use std::ffi::c_int;
 use std::ptr::slice_from_raw_parts_mut;
 use std::slice;
+use std::sync::atomic::{Ordering, fence};
 use transom::Result;
 use transom::raw::{racing_copy, racing_read, racing_write};
-use transom::shmem::{Signal, Strides, Symmetric};
+use transom::shmem::{Blocks, Signal, Strides, Symmetric};
 
 /// Runs the body of a one-sided routine on `len` elements at a symmetric address.
 #[inline(always)]
@@ -57,7 +58,10 @@ unsafe extern "C" fn transfer<const PUT: bool, const BLOCKING: bool>(
     unsafe {
         match direct(ctx, if PUT { dest } else { source }, size, pe) {
             Some(theirs) if PUT => racing_copy(theirs, source, size),
-            Some(theirs) => racing_copy(dest, theirs, size),
+            Some(theirs) => {
+                racing_copy(dest, theirs, size);
+                fence(Ordering::Acquire);
+            }
             None => transfer_by_handle::<PUT, BLOCKING>(dest, source, size, pe, ctx, routine),
         }
     }
@@ -134,25 +138,37 @@ unsafe fn strided<const N: usize, const PUT: bool>(
     dest: *mut [u8; N],
     source: *const [u8; N],
     strides: Strides,
-    count: usize,
+    blocks: Blocks,
     pe: c_int,
     ctx: Ctx,
     routine: Routine,
 ) {
-    // SAFETY: the crate's contract.
-    run(routine, |shmem| unsafe {
-        let (context, (written, read)) = (ctx.context(shmem)?, strides.spans(count)?);
+    run(routine, |shmem| {
+        let (context, (written, read)) = (ctx.context(shmem)?, strides.spans_of(blocks)?);
         match PUT {
-            _ if count == 0 => Ok(()),
+            _ if written == 0 => Ok(()),
             true => {
                 let source = slice::from_raw_parts(source, read);
-                context.locate(dest, written)?.put_strided(0, source, strides, count, pe as usize)
+                context.locate(dest, written)?.put_blocks(0, source, strides, blocks, pe as usize)
             }
             false => {
                 let dest = slice::from_raw_parts_mut(dest, written);
-                context.locate(source, read)?.get_strided(0, dest, strides, count, pe as usize)
+                context.locate(source, read)?.get_blocks(0, dest, strides, blocks, pe as usize)
             }
         }
+    })
+}
+
+unsafe fn signal(word: *mut u64, signal: Signal, pe: c_int, ctx: Ctx, routine: Routine) {
+    access(routine, ctx, word, 1, |word| word.signal(0, signal, pe as usize))
+}
+
+unsafe fn quiet_pes(pes: *const c_int, count: usize, ctx: Ctx, routine: Routine) {
+    run(routine, |shmem| match ctx.if_valid(shmem) {
+        Some(context) => {
+            (*local(pes, count)).iter().try_for_each(|&pe| context.quiet_pe(pe as usize))
+        }
+        None => Ok(()),
     })
 }
 
@@ -185,12 +201,13 @@ macro_rules! signalling {
     };
 }
 
+/// With `$len`, the routine takes the length of a block.
 macro_rules! strided {
-    ($name:tt, $size:expr, $put:literal) => {
-        export_twins!($name |routine, ctx, dest: *mut u8, source: *const u8, to: usize, from: usize,
-            count: usize, pe: c_int| {{
-            let strides = Strides { dest: to, source: from };
-            strided::<{ $size }, $put>(dest.cast(), source.cast(), strides, count, pe, ctx, routine)
+    ($name:tt, $size:expr, $put:literal $(, $len:ident)?) => {
+        export_twins!($name |routine, ctx, dest: *mut u8, source: *const u8, to: usize, from: usize
+            $(, $len: usize)?, count: usize, pe: c_int| {{
+            let (strides, blocks) = (Strides { dest: to, source: from }, Blocks { len: $($len *)? 1, count });
+            strided::<{ $size }, $put>(dest.cast(), source.cast(), strides, blocks, pe, ctx, routine)
         }});
     };
 }
@@ -206,6 +223,8 @@ macro_rules! arrays {
         contiguous!($before, $after, $size);
         strided!([$before, "iput", $after], $size, true);
         strided!([$before, "iget", $after], $size, false);
+        strided!([$before, "ibput", $after], $size, true, len);
+        strided!([$before, "ibget", $after], $size, false, len);
     };
 }
 
@@ -219,7 +238,7 @@ macro_rules! single {
         });
         export_twins!([stringify!($type), "_g"] |routine, ctx, source: *const bits!($type), pe: c_int| -> types::$type {
             must_cast(match direct(ctx, source, 1, pe) {
-                Some(source) => racing_read(source),
+                Some(source) => (racing_read(source), fence(Ordering::Acquire)).0,
                 None => get_one(source, pe, ctx, routine),
             })
         });
@@ -234,6 +253,13 @@ arrays!(64);
 arrays!(128);
 contiguous!("", "mem", 1);
 by_value_types!(single);
+export_twins!(["signal_set"] |routine, ctx, word: *mut u64, value: u64, pe: c_int| {
+    signal(word, Signal::Set(value), pe, ctx, routine)
+});
+export_twins!(["signal_add"] |routine, ctx, word: *mut u64, value: u64, pe: c_int| {
+    signal(word, Signal::Add(value), pe, ctx, routine)
+});
+export_twins!(["pe_quiet"] |routine, ctx, pes: *const c_int, count: usize| { quiet_pes(pes, count, ctx, routine) });
 export_twins!(
     ["fence"] | routine,
     _ctx | {

@@ -1,16 +1,18 @@
 //! Handles to teams and contexts. The predefined ones are small numbers; the others point at boxes
 //! that this module owns.
 
-use crate::job::{invalid, report, run, store};
+use crate::job::{invalid, run, status, store};
 use crate::{
-    Routine, SHMEM_CTX_NOSTORE, SHMEM_CTX_PRIVATE, SHMEM_CTX_SERIALIZED, SHMEM_TEAM_NUM_CONTEXTS,
+    Routine, SHMEM_CTX_NOSTORE, SHMEM_CTX_PRIVATE, SHMEM_CTX_SERIALIZED, SHMEM_CTX_SESSION_BATCH,
+    SHMEM_TEAM_NUM_CONTEXTS,
 };
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_long};
 use std::ptr::with_exposed_provenance;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use transom::Result;
 use transom::shmem::{Context, Shmem, Team};
-use transom::{ErrorClass, Result};
 
 /// `shmem_team_t`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +39,11 @@ struct MadeTeam {
 struct MadeContext {
     context: Context<'static>,
     team: TeamHandle,
+    is_batched: AtomicBool,
 }
+
+/// Whether the default context is in a session that batches.
+static IS_DEFAULT_BATCHED: AtomicBool = AtomicBool::new(false);
 
 struct Made {
     teams: BTreeMap<TeamHandle, Box<MadeTeam>>,
@@ -60,11 +66,12 @@ pub fn forget_all() {
     made.contexts.clear();
     made.teams.clear();
     made.predefined.clear();
+    IS_DEFAULT_BATCHED.store(false, Relaxed);
 }
 
 impl TeamHandle {
     const INVALID: Self = Self(0);
-    const WORLD: Self = Self(1);
+    pub const WORLD: Self = Self(1);
     const SHARED: Self = Self(2);
 
     /// Runs `body` on the team, unless the handle is `SHMEM_TEAM_INVALID`.
@@ -105,8 +112,17 @@ impl Ctx {
 
     #[inline(always)]
     pub unsafe fn context(self, shmem: &'static Shmem) -> Result<Context<'static>> {
-        // SAFETY: the crate's contract.
-        unsafe { self.if_valid(shmem) }.ok_or_else(invalid_context)
+        let context = self.if_valid(shmem).ok_or_else(invalid_context)?;
+        Ok(context.batched(self.is_batched().load(Relaxed)))
+    }
+
+    /// The handle is not `SHMEM_CTX_INVALID`.
+    #[inline(always)]
+    unsafe fn is_batched(self) -> &'static AtomicBool {
+        match self {
+            Self::DEFAULT => &IS_DEFAULT_BATCHED,
+            _ => &(*with_exposed_provenance::<MadeContext>(self.0)).is_batched,
+        }
     }
 
     #[inline(always)]
@@ -183,11 +199,8 @@ unsafe fn split<const N: usize>(
         wanted.iter().for_each(|wanted| store(wanted.handle, TeamHandle::INVALID));
         let teams = match parent.with(shmem, how) {
             None => return Ok(1),
-            Some(Err(error)) if error.class() != ErrorClass::ProcAborted => {
-                report(routine, &error);
-                return Ok(1);
-            }
-            Some(teams) => teams?,
+            Some(Err(error)) => return Ok(status(routine, Err(error))),
+            Some(Ok(teams)) => teams,
         };
         for (Wanted { config, mask, handle }, team) in wanted.into_iter().zip(teams) {
             let config = if selects_contexts(mask) { config.as_ref().copied() } else { None };
@@ -232,8 +245,9 @@ unsafe fn create_context(
                 None => return Ok(Ctx::INVALID),
             },
         };
-        // SAFETY: the team is boxed, and its contexts are dropped before it is.
-        let context = Box::new(MadeContext { context: unsafe { &*owner }.context(), team });
+        // The team is boxed, and its contexts are dropped before it is.
+        let context = (*owner).context();
+        let context = Box::new(MadeContext { context, team, is_batched: false.into() });
         let handle = Ctx((&raw const *context).expose_provenance());
         made.contexts.insert(handle, context);
         Ok(handle)
@@ -262,6 +276,26 @@ fn destroy_context(routine: Routine, ctx: Ctx) {
     })
 }
 
+/// A session's only option is to batch. The expected number of operations would change nothing.
+unsafe fn start_session(routine: Routine, ctx: Ctx, options: c_long) {
+    run(routine, |_| Ok(()));
+    if ctx != Ctx::INVALID && options & c_long::from(SHMEM_CTX_SESSION_BATCH) != 0 {
+        ctx.is_batched().store(true, Relaxed);
+    }
+}
+
+unsafe fn stop_session(routine: Routine, ctx: Ctx) {
+    // The fence sends what the batch has held back.
+    run(routine, |shmem| match ctx != Ctx::INVALID && ctx.is_batched().swap(false, Relaxed) {
+        true => shmem.fence(),
+        false => Ok(()),
+    })
+}
+
+export!(["shmem_ctx_session_start"] |routine, ctx: Ctx, options: c_long, _config: *const usize, _mask: c_long| {
+    start_session(routine, ctx, options)
+});
+export!(["shmem_ctx_session_stop"] |routine, ctx: Ctx| { stop_session(routine, ctx) });
 export!(["shmem_team_my_pe"] |routine, team: TeamHandle| -> c_int { number(routine, team, |team| Some(team.my_pe())) });
 export!(["shmem_team_n_pes"] |routine, team: TeamHandle| -> c_int { number(routine, team, |team| Some(team.n_pes())) });
 export!(["shmem_team_translate_pe"] |routine, from: TeamHandle, pe: c_int, to: TeamHandle| -> c_int {
@@ -273,7 +307,7 @@ export!(["shmem_team_get_config"] |routine, team: TeamHandle, mask: c_long, conf
 export!(["shmem_team_split_strided"] |routine, parent: TeamHandle, start: c_int, stride: c_int, size: c_int,
     config: *const Config, mask: c_long, handle: *mut TeamHandle| -> c_int {
     split(routine, parent, [Wanted { config, mask, handle }], |parent| {
-        Ok([parent.split_strided(start as usize, stride as usize, size as usize)?])
+        Ok([parent.split_strided(start as usize, stride as isize, size as usize)?])
     })
 });
 export!(["shmem_team_split_2d"] |routine, parent: TeamHandle, width: c_int,

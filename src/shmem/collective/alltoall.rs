@@ -42,7 +42,15 @@ impl Team<'_> {
                 let to = dest.as_ptr().wrapping_add(pe * count * strides.dest);
                 let pe = self.members.pes.world_rank(pe);
                 // SAFETY: the spans are checked, and symmetric memory outlives any request.
-                unsafe { source.start_get_strided(to, offset, strides, count, pe) }
+                unsafe {
+                    source.start_get_strided(
+                        to,
+                        offset,
+                        strides,
+                        crate::shmem::Blocks { len: 1, count },
+                        pe,
+                    )
+                }
             }))?;
             self.synchronize(call)
         })

@@ -6,6 +6,8 @@
 static long word;
 static const long constant = 1;
 
+static void say_goodbye(void) { shmem_finalize(), printf("goodbye "); }
+
 int main(int argc, char **argv) {
 #define ON(name) if (argc > 1 && !strcmp(argv[1], name))
     ON("before_init") shmem_long_p(&word, 1, 0);
@@ -16,6 +18,25 @@ int main(int argc, char **argv) {
     }
     ON("exit_0") start_pes(0);
     start();
+    ON("exit_beside_output") {
+        atexit(say_goodbye);
+        printf("kept ");
+        shmem_barrier_all();
+        if (me == 0) shmem_global_exit(5);
+        if (me == 1) shmem_barrier_all();
+        for (;;) {}
+    }
+    ON("no_finalize") {
+        word = 3;
+        shmem_barrier_all();
+        usleep(me == 0 ? 0 : 100000);
+        exit(shmem_long_g(&word, 0) - 3);
+    }
+    ON("one_starts_again") {
+        shmem_finalize();
+        if (me == 0) shmem_init();
+        return 0;
+    }
     char *block = shmem_malloc(77);
     if (me == 0) {
         ON("not_symmetric") shmem_putmem((void *)0x1000, &word, 8, 1);
@@ -34,7 +55,7 @@ int main(int argc, char **argv) {
         shmem_set_lock(&word);
     }
     ON("returns_early") {
-        if (me == 0) return 0;
+        if (me == 0) return 3;
         shmem_long_wait_until(&word, SHMEM_CMP_EQ, 1);
     }
     ON("late") usleep(me == 0 ? 600000 : 0);

@@ -98,5 +98,6 @@ int main(void) {
     CHECK(shmem_g(&counter, 0) == 40 * pes && shmemx_wtime() > started);
     shmem_finalize();
     shmem_finalize();
+    shmem_finalize();
     puts("passed");
 }

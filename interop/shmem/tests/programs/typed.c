@@ -33,7 +33,11 @@ static void clear(void) {
     shmem_##N##_iget(back + 4, d + 5, 2, 3, 2, next); \
     shmem_quiet(); \
     CHECK(back[0] == 1 && back[1] == 0 && back[2] == 3 && back[4] == 1 && back[6] == 3); \
-    CHECK(shmem_##N##_g(d + 6, next) == (T)-1))
+    CHECK(shmem_##N##_g(d + 6, next) == (T)-1); \
+    shmem_##N##_ibput(d + 12, (T[]){4, 5, 0, 6, 7}, 4, 3, 2, 2, next); \
+    shmem_quiet(); \
+    shmem_##N##_ibget(back, d + 13, 3, 3, 2, 2, next); \
+    CHECK(back[0] == 5 && back[1] == 0 && back[2] == 3 && back[3] == 6 && back[4] == 7))
 
 #define AMO(a, N, T) TEST(amo, N, T, \
     T old[3]; \
