@@ -1,9 +1,12 @@
 //! What an MPI implementation, or any other runtime, provides to embed the engine.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use nix::time::ClockId;
+
+use crate::OneSided;
 
 /// The runtime under the engine: it numbers the ranks and carries frames between nodes.
 ///
@@ -42,6 +45,11 @@ pub trait Host: Send + Sync + 'static {
         crate::MAX_FRAME
     }
 
+    /// This host's one-sided transfers, if it has them. All ranks have them, or none. Local.
+    fn one_sided(&self) -> Option<&dyn OneSided> {
+        None
+    }
+
     /// Keeps the host's own traffic moving. Called from waits, outside the engine's locks; it may poll the engine.
     /// Local.
     fn progress(&self) {}
@@ -72,5 +80,36 @@ pub trait Host: Send + Sync + 'static {
     /// exit, so that a rank that leaves `main` with an error does not wait for the others. Local.
     fn outlives_main(&self) -> bool {
         false
+    }
+}
+
+/// Implements each method by the same one of `**self`.
+macro_rules! forward {
+    ($(fn $name:ident(&self $(, $argument:ident: $type:ty)*) -> $result:ty;)*) => {
+        $(fn $name(&self $(, $argument: $type)*) -> $result {
+            (**self).$name($($argument),*)
+        })*
+    };
+}
+
+/// A program can keep a handle on the host that it gives to the engine.
+#[deny(clippy::missing_trait_methods)]
+impl<H: Host + ?Sized> Host for Arc<H> {
+    forward! {
+        fn rank(&self) -> usize;
+        fn size(&self) -> usize;
+        fn allgather(&self, mine: &[u8]) -> io::Result<Vec<u8>>;
+        fn try_send(&self, to: usize, frame: &[u8]) -> io::Result<bool>;
+        fn try_receive(&self, frame: &mut Vec<u8>) -> io::Result<Option<usize>>;
+        fn allows_second_thread(&self) -> bool;
+        fn bystander_threads(&self) -> usize;
+        fn max_frame(&self) -> usize;
+        fn one_sided(&self) -> Option<&dyn OneSided>;
+        fn progress(&self) -> ();
+        fn wait_for_frame(&self, limit: Duration) -> bool;
+        fn dead_rank(&self) -> Option<usize>;
+        fn clock(&self) -> u64;
+        fn ended(&self, failed_rank: Option<usize>) -> ();
+        fn outlives_main(&self) -> bool;
     }
 }

@@ -13,6 +13,7 @@ mod host;
 pub mod machine;
 mod mate;
 mod memory_file;
+mod one_sided;
 mod report;
 mod settings;
 mod startup;
@@ -24,6 +25,7 @@ pub use group::Group;
 pub use host::Host;
 pub use mate::Mate;
 pub use memory_file::{Mapping, MemoryFile};
+pub use one_sided::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use report::report_line;
 pub use settings::{Route, Settings, Variable};
 

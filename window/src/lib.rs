@@ -24,6 +24,7 @@ pub use kernel::{Element, Op, racing_copy, racing_read, racing_write};
 pub use memory::COUNTERS;
 pub use message::Request;
 pub use table::TableKind;
+pub use transom_channel::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use transom_channel::{Group, Host, MAX_FRAME, Route, Settings, collective, report_line};
 pub use window::{
     AccumulateOrdering, Assertions, Buffer, Flavor, Hints, LockKind, Segment, Signal, Target,
