@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use transom_sync::Doorbell;
 
+use crate::life_lock::LifeLock;
 use crate::startup::{self, Started};
 use crate::{Arena, Host, Mate, Result, Settings};
 
@@ -20,13 +21,14 @@ pub struct Channel {
     arena: Arena,
     settings: Settings,
     host: Box<dyn Host>,
+    _life_lock: LifeLock,
 }
 
 impl Channel {
     /// Finds this rank's node-mates and exchanges shared memory with them. Collective: a failure on any rank is an
     /// error on all.
     pub fn open(host: Box<dyn Host>, settings: Settings) -> Result<Self> {
-        let Started { layout, mates, arena } = startup::start(&*host, &settings)?;
+        let Started { layout, mates, arena, life_lock } = startup::start(&*host, &settings)?;
         let rank = host.rank();
         Ok(Self {
             rank,
@@ -39,6 +41,7 @@ impl Channel {
             arena,
             settings,
             host,
+            _life_lock: life_lock,
         })
     }
 

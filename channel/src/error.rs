@@ -129,6 +129,8 @@ pub enum Limit {
     FileSize(u64),
     /// `ulimit -v`.
     AddressSpace(u64),
+    /// The kernel's commit limit, under strict overcommit.
+    Commit,
     /// The kernel's limit on a process's mappings.
     Mappings,
 }
@@ -140,6 +142,7 @@ impl fmt::Display for Limit {
             Self::Cgroup(bytes) => write!(f, "the cgroup's memory limit ({bytes} bytes)"),
             Self::FileSize(bytes) => write!(f, "ulimit -f ({bytes} bytes)"),
             Self::AddressSpace(bytes) => write!(f, "ulimit -v ({bytes} bytes)"),
+            Self::Commit => write!(f, "the commit limit of vm.overcommit_memory=2"),
             Self::Mappings => write!(f, "vm.max_map_count or the size of the address space"),
         }
     }

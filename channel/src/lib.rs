@@ -4,20 +4,27 @@
 //! holds the rank's inbox ([`Mate`]) and continues with the blocks of its [`Arena`]. Ranks on other nodes are reached
 //! through the [`Host`]. There is no state outside a [`Channel`], so several ranks can be threads of one process.
 
+mod adoption;
+mod allocator;
 mod arena;
 mod channel;
 pub mod collective;
 mod error;
+pub mod executable;
+mod fork;
 mod group;
 mod host;
+mod life_lock;
 pub mod machine;
 mod mate;
 mod memory_file;
 mod one_sided;
+pub mod pages;
 mod report;
 mod settings;
 mod startup;
 
+pub use allocator::{Allocator, Piece};
 pub use arena::{Arena, Attached, Location};
 pub use channel::Channel;
 pub use error::{Error, Limit, Result};

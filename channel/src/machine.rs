@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
@@ -39,6 +40,13 @@ pub fn memory() -> (u64, Limit) {
         Some(bytes) if bytes < ram + swap => (bytes, Limit::Cgroup(bytes)),
         _ => (ram + swap, Limit::Machine(ram + swap)),
     }
+}
+
+/// Whether `vm.overcommit_memory` is 2, so that the kernel refuses memory beyond its commit limit.
+pub fn commits_strictly() -> bool {
+    static IS_STRICT: LazyLock<bool> =
+        LazyLock::new(|| number(Path::new("/proc/sys/vm"), "overcommit_memory", 0) == Some(2));
+    *IS_STRICT
 }
 
 /// The directories of this process's control group and its ancestors, in both versions of the interface.

@@ -1,24 +1,30 @@
-//! Nameless shared memory: a sealed memfd, and mappings of it that a forked child does not inherit.
+//! Nameless shared memory: a sealed memfd, and mappings of it that a forked child does not share.
 
 use std::fs::File;
-use std::io;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::FileExt;
-use std::process;
+use std::os::unix::fs::MetadataExt;
 use std::ptr::NonNull;
+use std::sync::Arc;
+use std::{io, iter, process};
 
-use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, FcntlArg, SealFlag, fallocate, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::Resource;
 use nix::unistd::{Whence, lseek};
 
+use crate::fork::{Inheritance, NoFork, Region};
 use crate::{Error, Limit, Result, machine};
 
 /// A file in memory that has no name and cannot shrink, so that a mapping of it never raises `SIGBUS`.
-pub struct MemoryFile(File);
+pub struct MemoryFile {
+    file: File,
+    /// The device and the inode, which show whether the program has closed the descriptor.
+    identity: Option<(u64, u64)>,
+}
 
 impl MemoryFile {
     /// A new file of `len` zero bytes, closed on `exec`. `label` shows in `/proc`. Local.
@@ -30,12 +36,17 @@ impl MemoryFile {
             .map_err(failed)?;
         let file = Self::from(file);
         file.grow_to(len, len as usize)?;
+        file.reserve(0, len as usize)?;
         Ok(file)
     }
 
     /// The file's length in bytes. Local.
     pub fn size(&self) -> Result<u64> {
-        Ok(self.0.metadata().map_err(|cause| Error::system("inspect shared memory", cause))?.len())
+        Ok(self
+            .file
+            .metadata()
+            .map_err(|cause| Error::system("inspect shared memory", cause))?
+            .len())
     }
 
     /// Lengthens the file, for a request of `size` bytes.
@@ -44,50 +55,111 @@ impl MemoryFile {
         if let Some(limit) = machine::ulimit(Resource::RLIMIT_FSIZE).filter(|&limit| len > limit) {
             return Err(Error::OutOfMemory { size, limit: Limit::FileSize(limit) });
         }
-        self.0.set_len(len).map_err(|cause| Error::system("grow shared memory", cause))
+        self.file.set_len(len).map_err(|cause| Error::system("grow shared memory", cause))
     }
 
-    /// Gives whole pages back to the kernel. They read as zero afterwards, in every process.
-    pub(crate) fn discard(&self, start: u64, len: usize) -> Result<()> {
+    /// Makes sure that no touch of a range is refused for lack of memory.
+    ///
+    /// The kernel charges a memfd's pages to the commit limit as they are touched. Under strict
+    /// overcommit that can fail, with `SIGBUS`, so there they are all allocated in advance.
+    pub(crate) fn reserve(&self, start: u64, len: usize) -> Result<()> {
+        /// A signal undoes a whole call, so a long one might never finish under a profiler.
+        const STEP: usize = 1 << 20;
+        if !machine::commits_strictly() {
+            return Ok(());
+        }
+        let mut done = 0;
+        while done < len {
+            let step = STEP.min(len - done);
+            let at = start + done as u64;
+            match fallocate(&self.file, FallocateFlags::empty(), at as _, step as _) {
+                Ok(()) => done += step,
+                Err(Errno::EINTR) => {}
+                Err(cause) => {
+                    self.release(start, len)?;
+                    return Err(match cause {
+                        Errno::ENOSPC | Errno::ENOMEM => {
+                            Error::OutOfMemory { size: len, limit: Limit::Commit }
+                        }
+                        _ => Error::system("reserve shared memory", cause),
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives whole pages back to the kernel, which this process has unmapped or is about to.
+    pub(crate) fn release(&self, start: u64, len: usize) -> Result<()> {
         let mode = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        fallocate(&self.0, mode, start as _, len as _)
+        fallocate(&self.file, mode, start as _, len as _)
             .map_err(|cause| Error::system("release shared memory", cause))
     }
 
-    /// A copy of a range in private memory. Pages that were never touched stay uncommitted in both.
-    pub(crate) fn private_copy(&self, start: u64, len: usize) -> io::Result<MmapMut> {
-        let mut copy = MmapMut::map_anon(len)?;
-        let next = |kind, from: usize| match lseek(&self.0, start as i64 + from as i64, kind) {
-            Err(Errno::ENXIO) => Ok(len),
-            found => found.map(|offset| len.min((offset as u64 - start) as usize)),
-        };
-        let mut done = 0;
-        while done < len {
-            let data = next(Whence::SeekData, done)?;
-            done = next(Whence::SeekHole, data)?;
-            self.0.read_exact_at(&mut copy[data..done], start + data as u64)?;
-        }
-        Ok(copy)
+    /// Whether the descriptor still leads to the file. Some programs close all that they do not know.
+    pub(crate) fn is_open(&self) -> bool {
+        self.identity == identity(&self.file)
     }
 
-    /// Maps `len` bytes from `start`, which is a multiple of the page size. Local.
+    /// The parts of `len` bytes from `start` that may not be zero, as offsets from `start`.
+    pub(crate) fn touched(&self, start: u64, len: usize) -> impl Iterator<Item = Range<usize>> {
+        let is_open = self.is_open();
+        let next = move |kind, from: usize| match is_open
+            .then(|| lseek(&self.file, start as i64 + from as i64, kind))?
+        {
+            Ok(offset) => Some(len.min((offset as u64 - start) as usize)),
+            Err(Errno::ENXIO) => Some(len),
+            Err(_) => None,
+        };
+        let mut done = 0;
+        iter::from_fn(move || {
+            let data = next(Whence::SeekData, done).unwrap_or(done);
+            (data < len).then(|| {
+                done = next(Whence::SeekHole, data).unwrap_or(len);
+                data..done
+            })
+        })
+    }
+
+    /// Maps `len` bytes from `start`, which is a multiple of the page size. A forked child has
+    /// nothing at that address. Local.
     pub fn map(&self, start: u64, len: usize) -> Result<Mapping> {
         let failed = |cause| mapping_error(len, cause);
-        let raw = MmapOptions::new().offset(start).len(len).map_raw(&self.0).map_err(failed)?;
+        let raw = MmapOptions::new().offset(start).len(len).map_raw(&self.file).map_err(failed)?;
         raw.advise(Advice::DontFork).map_err(failed)?;
-        Ok(Mapping { raw: ManuallyDrop::new(raw), process: process::id() })
+        Ok(Mapping { raw: ManuallyDrop::new(raw), process: process::id(), is_inherited: false })
     }
+
+    /// Like [`map`](Self::map), but a forked child has private memory at that address.
+    pub(crate) fn map_inherited(
+        self: &Arc<Self>,
+        start: u64,
+        len: usize,
+        inheritance: Inheritance,
+    ) -> Result<Mapping> {
+        let mut mapping = self.map(start, len)?;
+        let address = mapping.address().expose_provenance().get();
+        let addresses = address..address + len;
+        NoFork::new().add(Region { addresses, file: self.clone(), offset: start, inheritance });
+        mapping.is_inherited = true;
+        Ok(mapping)
+    }
+}
+
+fn identity(file: &File) -> Option<(u64, u64)> {
+    file.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 impl From<OwnedFd> for MemoryFile {
     fn from(descriptor: OwnedFd) -> Self {
-        Self(descriptor.into())
+        let file = File::from(descriptor);
+        Self { identity: identity(&file), file }
     }
 }
 
 impl AsFd for MemoryFile {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.file.as_fd()
     }
 }
 
@@ -103,6 +175,7 @@ pub(crate) fn mapping_error(size: usize, cause: io::Error) -> Error {
 pub struct Mapping {
     raw: ManuallyDrop<MmapRaw>,
     process: u32,
+    is_inherited: bool,
 }
 
 impl Mapping {
@@ -127,30 +200,11 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // A child may have something else at these addresses.
         if !self.is_in_forked_child() {
+            if self.is_inherited {
+                NoFork::new().remove(self.address().addr().get());
+            }
             // SAFETY: `raw` is not used again.
             unsafe { ManuallyDrop::drop(&mut self.raw) }
         }
-    }
-}
-
-/// Tells a forked child from its parent without a system call, by a page that the kernel wipes in the child.
-pub(crate) struct ForkMark(MmapMut);
-
-impl ForkMark {
-    pub(crate) fn new() -> Result<Self> {
-        let len = machine::page_size();
-        let mut page = MmapMut::map_anon(len).map_err(|cause| mapping_error(len, cause))?;
-        // SAFETY: the page is ours, and is only ever read by the volatile load below.
-        let advised =
-            unsafe { libc::madvise(page.as_mut_ptr().cast(), len, libc::MADV_WIPEONFORK) };
-        nix::Error::result(advised).map_err(|cause| Error::system("guard against fork", cause))?;
-        page[0] = 1;
-        Ok(Self(page))
-    }
-
-    #[inline]
-    pub(crate) fn is_child(&self) -> bool {
-        // SAFETY: the page stays mapped, in a child too.
-        unsafe { self.0.as_ptr().read_volatile() == 0 }
     }
 }

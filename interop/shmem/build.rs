@@ -6,6 +6,8 @@ use std::fmt::Write;
 fn main() {
     println!("cargo::rerun-if-changed=include/shmem.h");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libtransom_shmem.so");
+    // Its fork handlers must be registered before those of any other library.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,initfirst");
     let header = include_str!("include/shmem.h").replace("\\\n", " ");
     let mut lists: HashMap<&str, Vec<&str>> = HashMap::new();
     let mut rust = String::new();

@@ -25,6 +25,8 @@ mod fairness;
 mod handshake;
 #[path = "../../sync/src/line.rs"]
 mod line;
+#[path = "../../sync/src/liveness.rs"]
+mod liveness;
 #[path = "../../sync/src/lock.rs"]
 mod lock;
 #[path = "../../sync/src/order.rs"]

@@ -1,23 +1,24 @@
 //! The symmetric heap. Every PE runs the same allocator on the same requests, so all get the same
 //! offsets. It grows by a segment as large as all before it; pages cost nothing until touched.
 
-use super::globals::page_size;
 use super::mailbox::Routine;
 use super::segment::Segment;
 use super::{Category, Shmem, Symmetric};
 use crate::raw::{ErrorClass, racing_copy};
 use crate::{Error, Result};
 use bytemuck::Pod;
-use range_alloc::RangeAllocator;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{MutexGuard, PoisonError};
+use transom_channel::machine::page_size;
+use transom_channel::{Allocator, pages};
 
 /// Blocks never share a cache line.
 const GRANULE: usize = 64;
 const FIRST_SIZE: usize = 32 << 20;
-/// A freed block of this size goes back to the kernel. Smaller ones are likely to be used again.
-const RETURNED_SIZE: usize = 32 << 20;
+/// When this much lies in free pages, they all go back to the kernel.
+const SPARE_BYTES: usize = 32 << 20;
 /// Beyond any machine, and far from overflow.
 const MAX_SIZE: usize = 1 << (usize::BITS - 4);
 
@@ -32,25 +33,6 @@ pub struct Allocation {
     pub size: usize,
 }
 
-impl Allocation {
-    fn reserved(&self) -> usize {
-        self.size.max(1).next_multiple_of(GRANULE)
-    }
-
-    /// Gives the whole pages of a large block back to the kernel, after which they read as zero.
-    /// Returns the offsets of the bytes that it gave.
-    fn release_pages(&self) -> Option<std::ops::Range<usize>> {
-        if self.size < RETURNED_SIZE {
-            return None;
-        }
-        let start = self.address.next_multiple_of(page_size());
-        let len = (self.address + self.size - start) / page_size() * page_size();
-        // SAFETY: the pages lie within the block, whose contents no one needs.
-        let released = unsafe { libc::madvise(start as *mut _, len, libc::MADV_REMOVE) } == 0;
-        released.then(|| start - self.address..start - self.address + len)
-    }
-}
-
 impl fmt::Display for Allocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "allocation {}, {} bytes at {:#x}", self.number, self.size, self.address)
@@ -60,45 +42,78 @@ impl fmt::Display for Allocation {
 /// The free space of one segment.
 struct Chunk {
     start: usize,
+    len: usize,
     /// What `start` is aligned to on every PE.
     alignment: usize,
-    offsets: RangeAllocator<usize>,
+    offsets: Allocator,
+}
+
+impl Chunk {
+    fn addresses(&self, offsets: Range<usize>) -> Range<usize> {
+        self.start + offsets.start..self.start + offsets.end
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Block {
+    allocation: Allocation,
+    chunk: usize,
+    /// The bytes that it holds, which leave room to grow if it has grown before.
+    reserved: usize,
 }
 
 #[derive(Default)]
 pub(super) struct Heap {
     chunks: Vec<Chunk>,
-    /// By address, each with the index of its chunk.
-    live: BTreeMap<usize, (Allocation, usize)>,
+    /// By address.
+    live: BTreeMap<usize, Block>,
     made: usize,
 }
 
+fn granules(size: usize) -> usize {
+    size.max(1).next_multiple_of(GRANULE)
+}
+
 impl Heap {
-    fn take(&mut self, size: usize, alignment: usize) -> Option<Allocation> {
-        let mut block = Allocation { number: self.made, address: 0, size };
-        let mut chunks = self.chunks.iter_mut().enumerate();
-        let (index, address) = chunks.find_map(|(index, chunk)| {
+    fn take(&mut self, size: usize, reserved: usize, alignment: usize) -> Option<Allocation> {
+        let (index, piece) = self.chunks.iter_mut().enumerate().find_map(|(index, chunk)| {
             let offsets = (chunk.alignment >= alignment).then_some(&mut chunk.offsets)?;
-            let range = offsets.allocate_range_aligned(block.reserved(), alignment).ok()?;
-            Some((index, chunk.start + range.start))
+            Some((index, offsets.allocate(reserved, alignment)?))
         })?;
-        block.address = address;
+        let address = self.chunks[index].start + piece.start;
+        let allocation = Allocation { number: self.made, address, size };
         self.made += 1;
-        self.live.insert(address, (block, index));
-        Some(block)
+        self.live.insert(address, Block { allocation, chunk: index, reserved });
+        Some(allocation)
+    }
+
+    /// Changes the size of a live block where it lies, if there is room.
+    fn resize(&mut self, address: usize, size: usize) -> Option<Allocation> {
+        let block = self.live.get_mut(&address)?;
+        let chunk = &mut self.chunks[block.chunk];
+        let (offset, old_size) = (address - chunk.start, block.allocation.size);
+        let (old_end, end) = (offset + block.reserved, offset + granules(size));
+        if end > old_end {
+            chunk.offsets.allocate_at(old_end..end)?;
+            block.reserved = granules(size);
+        } else if size < old_size && end < old_end {
+            chunk.offsets.free(end..old_end);
+            block.reserved = granules(size);
+        }
+        block.allocation.size = size;
+        Some(block.allocation)
     }
 
     fn give_back(&mut self, address: usize) {
-        if let Some((block, index)) = self.live.remove(&address) {
-            block.release_pages();
-            let chunk = &mut self.chunks[index];
+        if let Some(block) = self.live.remove(&address) {
+            let chunk = &mut self.chunks[block.chunk];
             let offset = address - chunk.start;
-            chunk.offsets.free_range(offset..offset + block.reserved());
+            chunk.offsets.free(offset..offset + block.reserved);
         }
     }
 
     fn capacity(&self) -> usize {
-        self.chunks.iter().map(|chunk| chunk.offsets.initial_range().end).sum()
+        self.chunks.iter().map(|chunk| chunk.len).sum()
     }
 }
 
@@ -117,7 +132,8 @@ impl Shmem {
         alignment: usize,
     ) -> Result<Symmetric<'_, T>> {
         let _turn = Routine::Allocate.alone(&self.heap_turn)?;
-        let block = self.take::<T>(len, alignment)?;
+        let (size, alignment) = self.agree_on_size::<T>(len, alignment)?;
+        let block = self.take(size, alignment)?;
         self.zero(block, 0);
         self.barrier_all()?;
         Ok(self.view(block))
@@ -131,11 +147,12 @@ impl Shmem {
         alignment: usize,
     ) -> Result<Symmetric<'_, T>> {
         let _turn = Routine::Allocate.alone(&self.heap_turn)?;
-        Ok(self.view(self.take::<T>(len, alignment)?))
+        let (size, alignment) = self.agree_on_size::<T>(len, alignment)?;
+        Ok(self.view(self.take(size, alignment)?))
     }
 
-    /// Moves an allocation to one of `len` elements, of which the new ones are zero. After an
-    /// error the old one is as it was. Collective, and a barrier.
+    /// Gives an allocation `len` elements, of which the new ones are zero. It moves only if there
+    /// is no room where it lies. After an error it is as it was. Collective, and a barrier.
     pub fn reallocate<T: Pod>(
         &self,
         old: Symmetric<'_, T>,
@@ -143,12 +160,12 @@ impl Shmem {
     ) -> Result<Symmetric<'_, T>> {
         let _turn = Routine::Reallocate.alone(&self.heap_turn)?;
         let old = self.agree_on_block(Routine::Reallocate, old.as_ptr().addr())?;
-        let new = self.take::<T>(len, align_of::<T>())?;
-        let kept = old.size.min(new.size);
-        // SAFETY: both blocks are live and at least that long.
-        unsafe { racing_copy(self.view::<u8>(new).as_ptr(), self.view::<u8>(old).as_ptr(), kept) };
-        self.zero(new, kept);
-        self.heap().give_back(old.address);
+        let (size, alignment) = self.agree_on_size::<T>(len, align_of::<T>())?;
+        let resized = self.heap().resize(old.address, size);
+        let new = resized.map_or_else(|| self.relocate(old, size, alignment), Ok)?;
+        self.zero(new, old.size.min(size));
+        self.trace.event(Category::Memory, || format!("resized {old} to {new}"));
+        self.trim();
         self.barrier_all()?;
         Ok(self.view(new))
     }
@@ -160,12 +177,13 @@ impl Shmem {
         let block = self.agree_on_block(Routine::Free, block.as_ptr().addr())?;
         self.trace.event(Category::Memory, || format!("freed {block}"));
         self.heap().give_back(block.address);
+        self.trim();
         Ok(())
     }
 
     /// The live allocations, oldest first. Local.
     pub fn allocations(&self) -> Vec<Allocation> {
-        let mut blocks: Vec<_> = self.heap().live.values().map(|&(block, _)| block).collect();
+        let mut blocks: Vec<_> = self.heap().live.values().map(|block| block.allocation).collect();
         blocks.sort_by_key(|block| block.number);
         blocks
     }
@@ -184,18 +202,60 @@ impl Shmem {
         Symmetric::new(self.context(), segment, offset, block.size / size_of::<T>())
     }
 
-    /// Zeroes a new block from the offset `from` on, without touching most pages of a large one.
+    /// Zeroes a block from the offset `from` on. Even free pages may hold data, written through a
+    /// handle that was kept.
     fn zero(&self, block: Allocation, from: usize) {
-        let rest = Allocation { address: block.address + from, size: block.size - from, ..block };
-        let released = rest.release_pages().unwrap_or(0..0);
-        let start = self.view::<u8>(block).as_ptr().wrapping_add(from);
-        for range in [0..released.start, released.end..rest.size] {
-            // SAFETY: the range is within the block, which no other PE has been given yet.
-            unsafe { start.add(range.start).write_bytes(0, range.len()) };
+        let addresses = block.address + from..block.address + block.size;
+        // SAFETY: the heap's segments are shared memory, and the block is new from there on.
+        if let Some(discarded) = unsafe { pages::zero(addresses) } {
+            self.invalidate_other_parts(discarded);
         }
     }
 
-    fn take<T>(&self, len: usize, alignment: usize) -> Result<Allocation> {
+    /// Gives the free pages back to the kernel, if they are many.
+    fn trim(&self) {
+        let mut heap = self.heap();
+        if heap.chunks.iter().map(|chunk| chunk.offsets.spare_bytes()).sum::<usize>() < SPARE_BYTES
+        {
+            return;
+        }
+        for chunk in &mut heap.chunks {
+            while let Some(offsets) = chunk.offsets.take_spare() {
+                // SAFETY: the heap's segments are shared memory, and these pages are free.
+                unsafe { pages::discard(chunk.addresses(offsets.clone())) };
+                self.invalidate_other_parts(chunk.addresses(offsets.clone()));
+                chunk.offsets.add(offsets);
+            }
+        }
+    }
+
+    /// Every PE discards the same pages of its part, and `shmem_ptr` may have led a network to them.
+    fn invalidate_other_parts(&self, discarded: Range<usize>) {
+        let (segment, offset) =
+            self.segments.find(discarded.start, discarded.len()).expect("it lies in a segment");
+        let others = (0..self.n_pes()).filter(|&pe| pe != self.my_pe());
+        for first in others.filter_map(|pe| segment.mapped(offset, pe)) {
+            // SAFETY: another PE's part is mapped here only if it is shared memory.
+            unsafe { pages::invalidate(first.addr()..first.addr() + discarded.len()) };
+        }
+    }
+
+    /// Moves a block that has outgrown its place. It gets room to grow by half, so that blocks
+    /// which grow in turn, each in the other's way, do not move at every step.
+    fn relocate(&self, old: Allocation, size: usize, alignment: usize) -> Result<Allocation> {
+        let new = match self.take_with_room(size, granules(size + size / 2), alignment) {
+            Err(error) if error.class() == ErrorClass::NoMem => self.take(size, alignment),
+            taken => taken,
+        }?;
+        let [to, from] = [new, old].map(|block| self.view::<u8>(block).as_ptr());
+        // SAFETY: both blocks are live, and the new one is the longer.
+        unsafe { racing_copy(to, from, old.size) };
+        self.heap().give_back(old.address);
+        Ok(new)
+    }
+
+    /// The greatest size in bytes and the greatest alignment that any PE asks for. It is a barrier.
+    fn agree_on_size<T>(&self, len: usize, alignment: usize) -> Result<(usize, usize)> {
         const { assert!(size_of::<T>() > 0, "symmetric elements must have a size") };
         self.quiet()?;
         let alignment_of_mine = match alignment.is_power_of_two() {
@@ -214,20 +274,28 @@ impl Shmem {
             let message = format!("allocate was asked for {size} bytes or more, beyond any memory");
             return Err(Error::new(ErrorClass::NoMem, message));
         }
+        Ok((size, agreed))
+    }
+
+    fn take(&self, size: usize, alignment: usize) -> Result<Allocation> {
+        self.take_with_room(size, granules(size), alignment)
+    }
+
+    fn take_with_room(&self, size: usize, reserved: usize, alignment: usize) -> Result<Allocation> {
         loop {
-            let taken = self.heap().take(size, agreed);
+            let taken = self.heap().take(size, reserved, alignment);
             if let Some(block) = taken {
                 self.trace.event(Category::Memory, || format!("made {block}"));
                 return Ok(block);
             }
             let capacity = self.heap().capacity();
-            let mut wanted = capacity.max(size);
+            let mut wanted = capacity.max(reserved);
             // Near a limit on memory, settle for less than doubling.
-            while let Err(error) = self.grow(wanted, agreed) {
-                if error.class() != ErrorClass::NoMem || wanted == size {
+            while let Err(error) = self.grow(wanted, alignment) {
+                if error.class() != ErrorClass::NoMem || wanted == reserved {
                     return Err(error);
                 }
-                wanted = size.max(wanted / 2);
+                wanted = reserved.max(wanted / 2);
             }
         }
     }
@@ -237,8 +305,9 @@ impl Shmem {
             (size.max(1).next_multiple_of(page_size()), alignment.max(page_size()));
         let segment =
             self.segments.add(|| Segment::allocate(&self.communicator, size, alignment))?;
-        let offsets = RangeAllocator::new(0..size);
-        self.heap().chunks.push(Chunk { start: segment.start, alignment, offsets });
+        let mut offsets = Allocator::new(page_size());
+        offsets.add(0..size);
+        self.heap().chunks.push(Chunk { start: segment.start, len: size, alignment, offsets });
         self.trace.event(Category::Memory, || format!("the heap grew by {size} bytes"));
         // The segment is in every PE's table before any PE uses it.
         self.world().sync()
@@ -247,7 +316,7 @@ impl Shmem {
     /// The live block at `address`, if every PE names the same one. It is a barrier.
     fn agree_on_block(&self, routine: Routine, address: usize) -> Result<Allocation> {
         self.quiet()?;
-        let block = self.heap().live.get(&address).map(|&(block, _)| block);
+        let block = self.heap().live.get(&address).map(|block| block.allocation);
         let number = block.map_or(usize::MAX, |block| block.number);
         let [highest, not_lowest] = self.world().greatest(routine, [number, !number])?;
         let problem = match block {

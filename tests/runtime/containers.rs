@@ -1,5 +1,6 @@
 //! Jobs without privileges and under limits. `.ci/faults` also runs these with a tiny and a read-only `/dev/shm`.
 
+use std::collections::HashSet;
 use std::process::Command;
 use std::{env, fs};
 
@@ -69,7 +70,9 @@ fn ranks_share_memory_only_with_their_own_user() {
         give_up_root(if is_rank("0") { 65533 } else { 65534 });
         let world = transom::init()?;
         let files = fs::read_to_string("/proc/self/maps").unwrap();
-        assert_eq!(files.matches("/memfd:transom (deleted)").count() > 1, expected == 2, "{files}");
+        let shared = files.lines().filter(|line| line.ends_with("/memfd:transom (deleted)"));
+        let inodes: HashSet<_> = shared.map(|line| line.split_whitespace().nth(4)).collect();
+        assert_eq!(inodes.len(), expected, "{files}");
         assert_eq!(world.split_by_node()?.size(), expected);
         exchange(&world, 1000)
     });

@@ -51,6 +51,30 @@ fn reallocation_keeps_what_was_put_and_zeroes_the_rest() -> Result<()> {
 }
 
 #[test]
+fn blocks_that_grow_in_steps_seldom_move() -> Result<()> {
+    everywhere_with(&[2], &Settings::default(), |shmem| {
+        let mut blocks = [shmem.allocate::<u8>(1)?, shmem.allocate::<u8>(1)?];
+        let mut moves = 0;
+        for step in 1..=200 {
+            for block in &mut blocks {
+                let (before, len) = (block.as_ptr(), step * 10_000);
+                *block = shmem.reallocate(*block, len)?;
+                moves += usize::from(block.as_ptr() != before);
+                assert_eq!(block.peek(len - 1)?, 0);
+                shmem.barrier_all()?;
+                block.put_one(len - 1, step as u8, next(shmem))?;
+            }
+        }
+        assert!(moves < 40, "{moves} moves");
+        shmem.barrier_all()?;
+        for (block, step) in blocks.iter().flat_map(|block| (1..=200).map(move |it| (block, it))) {
+            assert_eq!(block.peek(step * 10_000 - 1)?, step as u8);
+        }
+        Ok(())
+    })
+}
+
+#[test]
 fn a_bad_request_fails_on_every_pe_and_leaves_the_heap_usable() -> Result<()> {
     everywhere_with(&[2], &Settings::default(), |shmem| {
         let (first, second) = (shmem.allocate::<u8>(100)?, shmem.allocate::<u8>(100)?);

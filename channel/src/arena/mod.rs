@@ -1,7 +1,8 @@
 //! This rank's shared memory: an allocator over blocks of its file, and a registry of every block that it has mapped.
 
-mod adopted;
+mod class;
 mod heap;
+mod pool;
 mod recent;
 mod registry;
 mod store;
@@ -11,16 +12,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use self::heap::{Heap, Piece};
+use self::class::Class;
+use self::heap::{Heap, Purpose};
 use self::recent::Recent;
 use self::registry::Registry;
 pub use self::registry::{Attached, Location};
 use self::store::Store;
-use crate::memory_file::ForkMark;
-use crate::{Error, MemoryFile, Result};
+use crate::fork::ForkMark;
+use crate::{Error, MemoryFile, Piece, Result, pages};
 
-/// Memory that node-mates can map. It behaves like `malloc`'s: pages are committed when first touched, and large
-/// allocations go back to the kernel when freed. All of it is unmapped with the channel.
+/// Memory that the ranks of this node can map. It behaves like `malloc`'s: pages are committed when first touched,
+/// freed memory goes back to the kernel, and a forked child has its own copy. All of it is unmapped with the channel.
 pub struct Arena {
     recent: Recent,
     heap: Mutex<Heap>,
@@ -45,15 +47,25 @@ impl Arena {
     /// `size` bytes with unspecified contents, aligned to `align` and to at least 64. Local.
     #[inline]
     pub fn allocate(&self, size: usize, align: usize) -> Result<NonNull<u8>> {
-        Ok(self.piece(size, align, Heap::allocate)?.address)
+        Ok(pointer(self.piece(size, align)?.start))
     }
 
     /// Like [`allocate`](Self::allocate), but zeroed. Pages that are fresh from the kernel are left untouched. Local.
     pub fn allocate_zeroed(&self, size: usize, align: usize) -> Result<NonNull<u8>> {
-        let piece = self.piece(size, align, Heap::allocate_for_zeroing)?;
-        // SAFETY: the allocation is new, and `dirty` is within it.
-        unsafe { piece.address.write_bytes(0, piece.dirty) };
-        Ok(piece.address)
+        self.zeroed(self.piece(size, align)?, size)
+    }
+
+    /// Like [`allocate`](Self::allocate), for memory that a window owns. A fork does not copy it: the child can read
+    /// it, and its writes stay its own. Local.
+    pub fn allocate_for_window(
+        &self,
+        size: usize,
+        align: usize,
+        is_zeroed: bool,
+    ) -> Result<NonNull<u8>> {
+        self.check(align)?;
+        let piece = self.piece_of_heap(size, align, Purpose::Window)?;
+        if is_zeroed { self.zeroed(piece, size) } else { Ok(pointer(piece.start)) }
     }
 
     /// Frees an allocation. Any other address is an error. Local.
@@ -63,7 +75,7 @@ impl Arena {
     #[inline]
     pub unsafe fn free(&self, address: NonNull<u8>) -> Result<()> {
         self.refuse_forked_child()?;
-        match self.recent.free(address) {
+        match self.recent.free(address.addr().get()) {
             Some(true) => Ok(()),
             Some(false) => Err(Error::NotAllocated(address.addr().get())),
             None => self.heap()?.free(address.addr().get()),
@@ -97,8 +109,8 @@ impl Arena {
     /// Those whole pages must be readable and writable, must never be unmapped, and must not be written during the
     /// call, so they cannot hold this thread's stack or the heap.
     pub unsafe fn adopt(&self, address: NonNull<u8>, len: usize) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.heap()?.store().adopt(address, len) }
+        let start = address.expose_provenance().get();
+        if len == 0 { Ok(()) } else { self.heap()?.store.adopt(start..start + len) }
     }
 
     #[inline]
@@ -107,22 +119,46 @@ impl Arena {
     }
 
     #[inline]
-    fn piece(
-        &self,
-        size: usize,
-        align: usize,
-        allocate: impl FnOnce(&mut Heap, usize, usize) -> Result<Piece>,
-    ) -> Result<Piece> {
-        self.refuse_forked_child()?;
-        let slot_size = heap::slot_size(size, align);
-        if let Some(address) = slot_size.and_then(|slot_size| self.recent.take(slot_size)) {
-            return Ok(Piece { address, dirty: size });
+    fn piece(&self, size: usize, align: usize) -> Result<Piece> {
+        self.check(align)?;
+        match Class::of(size).and_then(|class| self.recent.take(class, align)) {
+            Some(start) => Ok(Piece { start, dirty: start..start + size }),
+            None => self.piece_of_heap(size, align, Purpose::Program),
         }
-        let piece = allocate(&mut *self.heap()?, size, align)?;
-        if let Some(slot_size) = slot_size {
-            self.recent.remember(piece.address, slot_size);
+    }
+
+    #[inline(never)]
+    fn piece_of_heap(&self, size: usize, align: usize, purpose: Purpose) -> Result<Piece> {
+        let mut heap = self.heap()?;
+        let piece = heap.allocate(size, align, purpose).or_else(|_| {
+            self.recent.drain().try_for_each(|address| heap.free(address))?;
+            heap.trim()?;
+            heap.allocate(size, align, purpose).map_err(|error| match error {
+                Error::OutOfMemory { limit, .. } => Error::OutOfMemory { size, limit },
+                other => other,
+            })
+        })?;
+        if let (Purpose::Program, Some(class)) = (purpose, Class::of(size))
+            && align <= class::LARGEST
+            && let Some(displaced) = self.recent.remember(piece.start, class)
+        {
+            heap.free(displaced)?;
         }
         Ok(piece)
+    }
+
+    fn zeroed(&self, piece: Piece, size: usize) -> Result<NonNull<u8>> {
+        // SAFETY: the range is within a new allocation, which no one else knows yet.
+        if let Some(discarded) = unsafe { pages::zero(piece.dirty_within(size)) } {
+            self.heap()?.store.note_discard(discarded.start);
+        }
+        Ok(pointer(piece.start))
+    }
+
+    #[inline]
+    fn check(&self, align: usize) -> Result<()> {
+        self.refuse_forked_child()?;
+        if align.is_power_of_two() { Ok(()) } else { Err(Error::Alignment(align)) }
     }
 
     #[inline]
@@ -135,4 +171,9 @@ impl Arena {
         self.refuse_forked_child()?;
         Ok(self.heap.lock().unwrap_or_else(PoisonError::into_inner))
     }
+}
+
+#[inline]
+fn pointer(address: usize) -> NonNull<u8> {
+    NonNull::with_exposed_provenance(address.try_into().expect("nothing is mapped at address zero"))
 }

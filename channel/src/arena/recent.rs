@@ -1,59 +1,86 @@
-//! The latest small allocation of each size, which is freed and handed out again without the heap's lock.
+//! The latest allocations, which are freed and handed out again without the heap's lock.
 //!
-//! Programs take a temporary buffer, free it and take it again. The heap counts such a slot as live all along; a word
-//! here holds its address, and whether it is free. While it is in use, a newer slot may take its place, and it is then
-//! freed through the heap like any other.
+//! Programs take a temporary buffer, free it and take it again. The heap counts such a buffer as
+//! live all along; a word here holds its address, its class and whether it is free. A newer buffer
+//! may take the word, and the older one is then freed through the heap like any other.
 
-use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::heap::{SLOT_SIZES, slot_index};
+use super::class::Class;
 
 const FREE: usize = 1;
+/// Addresses are multiples of 64, so this leaves eight bits for the class and `FREE`.
+const ADDRESS_SHIFT: u32 = 2;
+const WORDS: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Recent([AtomicPtr<u8>; SLOT_SIZES]);
+#[repr(align(64))]
+pub(super) struct Recent([AtomicUsize; WORDS]);
 
 impl Recent {
     #[inline]
-    pub fn take(&self, slot_size: usize) -> Option<NonNull<u8>> {
-        let word = &self.0[slot_index(slot_size)];
+    pub fn take(&self, class: Class, align: usize) -> Option<usize> {
+        let word = self.word(class);
         let seen = word.load(Ordering::Relaxed);
-        let slot = seen.map_addr(|address| address & !FREE);
-        (slot != seen && replace(word, seen, slot)).then(|| NonNull::new(slot))?
+        let address = address_in(seen);
+        let fits = seen == in_use(address, class) | FREE && address & (align - 1) == 0;
+        (fits && replace(word, seen, seen & !FREE)).then_some(address)
     }
 
-    /// Remembers a slot that the heap has just handed out.
-    #[inline]
-    pub fn remember(&self, slot: NonNull<u8>, slot_size: usize) {
-        let word = &self.0[slot_index(slot_size)];
-        let seen = word.load(Ordering::Relaxed);
-        if seen.addr() & FREE == 0 {
-            replace(word, seen, slot.as_ptr());
-        }
+    /// Remembers what the heap has just handed out. Returns a free address that lost its word to it.
+    pub fn remember(&self, address: usize, class: Class) -> Option<usize> {
+        let seen = self.word(class).swap(in_use(address, class), Ordering::Acquire);
+        (seen & FREE != 0).then(|| address_in(seen))
     }
 
-    /// Frees a slot if it is remembered, and says whether it was in use.
+    /// Frees an address if it is remembered, and says whether it was in use.
     #[inline]
-    pub fn free(&self, slot: NonNull<u8>) -> Option<bool> {
-        let is_slot = |seen: *mut u8| seen.addr() & !FREE == slot.addr().get();
-        let word = self.0.iter().find(|word| is_slot(word.load(Ordering::Relaxed)))?;
-        let freed = slot.as_ptr().map_addr(|address| address | FREE);
-        match word.compare_exchange(slot.as_ptr(), freed, Ordering::Release, Ordering::Relaxed) {
+    pub fn free(&self, address: usize) -> Option<bool> {
+        let (word, seen) = self.find(address)?;
+        let (used, freed) = (seen & !FREE, seen | FREE);
+        match word.compare_exchange(used, freed, Ordering::Release, Ordering::Relaxed) {
             Ok(_) => Some(true),
-            Err(seen) => is_slot(seen).then_some(false),
+            Err(now) => (now == freed).then_some(false),
         }
     }
 
-    /// Makes sure that a slot in use is freed through the heap.
-    pub fn forget(&self, slot: usize) {
-        for word in &self.0 {
-            replace(word, ptr::without_provenance_mut(slot), ptr::null_mut());
+    /// Makes sure that an address in use is freed through the heap.
+    pub fn forget(&self, address: usize) {
+        if let Some((word, seen)) = self.find(address) {
+            replace(word, seen & !FREE, 0);
         }
+    }
+
+    /// Forgets every address, and returns the free ones.
+    pub fn drain(&self) -> impl Iterator<Item = usize> {
+        let words = self.0.iter().map(|word| word.swap(0, Ordering::Acquire));
+        words.filter(|seen| seen & FREE != 0).map(address_in)
+    }
+
+    /// Neighbouring classes share a word, which bounds the free memory here by twice the largest.
+    #[inline]
+    fn word(&self, class: Class) -> &AtomicUsize {
+        &self.0[class.index() / 4 % WORDS]
+    }
+
+    #[inline]
+    fn find(&self, address: usize) -> Option<(&AtomicUsize, usize)> {
+        let mut words = self.0.iter().map(|word| (word, word.load(Ordering::Relaxed)));
+        words.find(|&(_, seen)| address_in(seen) == address)
     }
 }
 
 #[inline]
-fn replace(word: &AtomicPtr<u8>, seen: *mut u8, new: *mut u8) -> bool {
+fn in_use(address: usize, class: Class) -> usize {
+    address << ADDRESS_SHIFT | class.index() << 1
+}
+
+#[inline]
+fn address_in(word: usize) -> usize {
+    (word & !(2 * Class::COUNT - 1)) >> ADDRESS_SHIFT
+}
+
+#[inline]
+fn replace(word: &AtomicUsize, seen: usize, new: usize) -> bool {
     word.compare_exchange(seen, new, Ordering::Acquire, Ordering::Relaxed).is_ok()
 }

@@ -1,7 +1,10 @@
 //! Every block that this rank has mapped, found by address or by its place in its owner's file.
 //!
-//! A file never shrinks, so a mapping of a mate's block stays valid after the owner has freed the block, and serves
+//! A file never shrinks, so a mapping of a peer's block stays valid after the owner has freed the block, and serves
 //! again if the owner reuses that range. Mappings that nothing uses are kept, within bounds.
+//!
+//! A kept mapping may have lost its pages meanwhile. So a location tells of the owner's latest discard in its block,
+//! and a rank that attaches it tells its own registration caches if that is news: see [`pages`].
 
 use std::collections::BTreeMap;
 use std::ptr::NonNull;
@@ -10,7 +13,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Mapping, MemoryFile, Result, machine, mate};
+use crate::fork::Inheritance;
+use crate::{Error, Mapping, MemoryFile, Result, machine, mate, pages};
 
 /// Bounds on the unused mappings that are kept, for each rank on the node.
 const IDLE_BLOCKS: usize = 16;
@@ -28,10 +32,19 @@ pub struct Location {
     pub block_len: u64,
     /// Where the byte is in the block.
     pub offset: u64,
+    /// A number that grows whenever the owner has discarded pages of the block.
+    pub generation: u64,
+}
+
+impl Location {
+    /// What identifies the block.
+    fn block(self) -> Self {
+        Self { offset: 0, generation: 0, ..self }
+    }
 }
 
 pub(super) struct Block {
-    /// With offset 0.
+    /// Its first byte, when it was mapped.
     pub location: Location,
     pub address: NonNull<u8>,
     /// Adopted pages have none, and stay for ever.
@@ -40,7 +53,7 @@ pub(super) struct Block {
 
 // SAFETY: a block only carries the address of memory that it keeps mapped.
 unsafe impl Send for Block {}
-// SAFETY: as above.
+// SAFETY: a shared reference to a block changes nothing in it.
 unsafe impl Sync for Block {}
 
 /// A [`Location`] in this process, which stays mapped while this or a clone lives.
@@ -67,6 +80,7 @@ pub(super) struct Registry {
 
 #[derive(Default)]
 struct Blocks {
+    /// With the latest generation that this rank knows of.
     by_address: BTreeMap<usize, Location>,
     by_location: FxHashMap<Location, Arc<Block>>,
 }
@@ -75,17 +89,17 @@ impl Blocks {
     fn insert(&mut self, block: Block) -> Arc<Block> {
         let block = Arc::new(block);
         self.by_address.insert(block.address.addr().get(), block.location);
-        self.by_location.insert(block.location, block.clone());
+        self.by_location.insert(block.location.block(), block.clone());
         block
     }
 
     fn remove(&mut self, location: &Location) {
-        if let Some(block) = self.by_location.remove(location) {
+        if let Some(block) = self.by_location.remove(&location.block()) {
             self.by_address.remove(&block.address.addr().get());
         }
     }
 
-    /// Unmaps the mates' blocks that nothing uses, if they exceed the bounds for `ranks` ranks.
+    /// Unmaps the peers' blocks that nothing uses, if they exceed the bounds for `ranks` ranks.
     fn trim(&mut self, own_rank: usize, ranks: usize) {
         let is_idle = |block: &&Arc<Block>| {
             block.location.owner != own_rank as u64 && Arc::strong_count(block) == 1
@@ -112,6 +126,13 @@ impl Registry {
         self.blocks().remove(&block.location);
     }
 
+    /// Records that this rank has discarded pages of its block that holds `address`.
+    pub fn set_generation(&self, address: usize, generation: u64) {
+        if let Some((_, block)) = self.blocks().by_address.range_mut(..=address).next_back() {
+            block.generation = generation;
+        }
+    }
+
     /// Frees all the address space that can be spared.
     pub fn unmap_idle(&self) {
         self.blocks().trim(self.rank, 0);
@@ -135,10 +156,19 @@ impl Registry {
             return Err(Error::Location(location));
         }
         let mut blocks = self.blocks();
-        let block = match blocks.by_location.get(&Location { offset: 0, ..location }) {
+        let block = match blocks.by_location.get(&location.block()) {
             Some(block) => block.clone(),
             None => self.map(&mut blocks, location)?,
         };
+        let start = block.address.addr().get();
+        if location.generation > block.location.generation
+            && let Some(known) = blocks.by_address.get_mut(&start)
+            && location.generation > known.generation
+        {
+            known.generation = location.generation;
+            // SAFETY: the block is a shared mapping of that length.
+            unsafe { pages::invalidate(start..start + location.block_len as usize) };
+        }
         Ok(Attached { block, offset: location.offset as usize })
     }
 
@@ -155,9 +185,10 @@ impl Registry {
             return Err(Error::Location(location));
         }
         blocks.trim(self.rank, self.files.len());
-        let mapping = file.map(start, len as usize).or_else(|_| {
+        let map = || file.map_inherited(start, len as usize, Inheritance::View);
+        let mapping = map().or_else(|_| {
             blocks.trim(self.rank, 0);
-            file.map(start, len as usize)
+            map()
         })?;
         mapping.hide_from_dumps()?;
         let location = Location { offset: 0, ..location };

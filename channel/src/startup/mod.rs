@@ -6,22 +6,25 @@
 mod handover;
 mod layout;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Once};
 
 use bytemuck::Pod;
 
 use self::handover::Mailbox;
 use self::layout::{Card, Layout};
+use crate::life_lock::LifeLock;
 use crate::{Arena, Error, Host, MAX_RANKS, Mate, MemoryFile, Result, Settings, mate};
 
 /// Raised whenever shared structures or packets change within one version.
-const PROTOCOL: u32 = 2;
+const PROTOCOL: u32 = 3;
 
 pub(crate) struct Started {
     pub layout: Layout,
     /// Indexed from the lowest rank on this node.
     pub mates: Box<[Option<Mate>]>,
     pub arena: Arena,
+    pub life_lock: LifeLock,
 }
 
 pub(crate) fn start(host: &dyn Host, settings: &Settings) -> Result<Started> {
@@ -49,8 +52,7 @@ pub(crate) fn start(host: &dyn Host, settings: &Settings) -> Result<Started> {
     let cards = gather(host, &agree(host, Card::own())?)?;
     let layout = Layout::new(&cards, rank, settings.ranks_per_node);
     let files = exchange_files(host, &cards, &layout)?;
-    let (mates, arena) = agree(host, attach(rank, &cards, files))?;
-    Ok(Started { layout, mates, arena })
+    agree(host, files.and_then(|files| attach(rank, layout, files)))
 }
 
 /// Returns the file of each rank on this node. The last round's failure is left for the caller to spread.
@@ -68,7 +70,7 @@ fn exchange_files(
     let others = &mates[1..];
     let prepare = || {
         Ok((
-            mate::create_own_file()?,
+            MemoryFile::create("transom", mate::header_len() as u64)?,
             (!others.is_empty()).then(|| Mailbox::open(cards, rank)).transpose()?,
         ))
     };
@@ -92,24 +94,17 @@ fn exchange_files(
     Ok(outcome.map(|()| files))
 }
 
-fn attach(
-    rank: usize,
-    cards: &[Card],
-    files: Result<Vec<(usize, MemoryFile)>>,
-) -> Result<(Box<[Option<Mate>]>, Arena)> {
-    let mut files: Vec<_> =
-        files?.into_iter().map(|(owner, file)| (owner, Arc::new(file))).collect();
-    files.sort_by_key(|&(owner, _)| owner);
+fn attach(rank: usize, layout: Layout, files: Vec<(usize, MemoryFile)>) -> Result<Started> {
+    let files: BTreeMap<_, _> =
+        files.into_iter().map(|(owner, file)| (owner, Arc::new(file))).collect();
     let mut mates = Vec::new();
-    for (owner, file) in &files {
-        mates.resize_with(owner - files[0].0, || None);
-        mates.push(Some(Mate::new(
-            *owner,
-            file.clone(),
-            cards[*owner].process == cards[rank].process,
-        )?));
+    for (&owner, file) in &files {
+        mates.resize_with(owner - layout.nodes[rank] as usize, || None);
+        mates.push(Some(Mate::new(owner, file.clone())?));
     }
-    Ok((mates.into(), Arena::new(rank, files.into_iter().collect())?))
+    let life_lock = LifeLock::take(&files[&rank])?;
+    let arena = Arena::new(rank, files.into_iter().collect())?;
+    Ok(Started { layout, mates: mates.into(), arena, life_lock })
 }
 
 fn gather<T: Pod>(host: &dyn Host, mine: &T) -> Result<Vec<T>> {

@@ -134,6 +134,7 @@ fn globals_are_symmetric_in_every_kind_of_executable() {
         &["-fPIE", "-pie", "-s", "-O2"][..],
         &["-fno-pie", "-no-pie", "-Wl,-z,norelro"],
         &["-Wl,-z,now"],
+        &["-fsanitize=address"],
     ] {
         passes_on_every_route(&build("globals", "globals", flags));
     }

@@ -7,6 +7,7 @@ mod counter;
 mod doorbell;
 mod fairness;
 mod handshake;
+mod liveness;
 mod lock;
 mod order;
 mod queue;

@@ -1,4 +1,5 @@
 #include "check.h"
+#include <pthread.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,6 +10,13 @@ static const int constants[] = {3, 5, 8};
 static const char *const relocated[] = {"one", "two"};
 static const char *second;
 
+/* Handlers that are older than shmem_init see the globals as they would without it. */
+static volatile int stage;
+static void before_fork(void) { stage = 1; }
+static void in_parent(void) { stage += 10; }
+static void in_child(void) { stage += 100; }
+__attribute__((constructor)) static void add_handlers(void) { pthread_atfork(before_fork, in_parent, in_child); }
+
 static void a_child_gets_a_copy(void) {
     int status, written[2];
     char byte;
@@ -18,11 +26,11 @@ static void a_child_gets_a_copy(void) {
     if (!child) {
         int unchanged = read(written[0], &byte, 1) == 1 && initialised == 1 && huge[sizeof huge - 1];
         *(volatile long *)&initialised = 3;
-        _exit(!unchanged);
+        _exit(!unchanged || stage != 101);
     }
     *(volatile long *)&initialised = 2;
     CHECK(write(written[1], "", 1) == 1 && waitpid(child, &status, 0) == child && status == 0);
-    CHECK(*(volatile long *)&initialised == 2);
+    CHECK(*(volatile long *)&initialised == 2 && stage == 11);
 }
 
 int main(void) {
