@@ -37,7 +37,7 @@ pub use element::{Integer, Located, Logical, LongDouble, Number, Plain};
 pub use num_complex::Complex;
 pub use raw::{
     AccumulateOrdering, COUNTERS, Error, ErrorClass, ErrorKind, Flavor, Group, Hints, Host,
-    LockKind, Op, Result, Route, Settings, Signal, TableKind,
+    LockKind, Op, Result, Route, Settings, Signal, TableKind, Windows,
 };
 pub use runtime::{Bind, JobFailure, JobHost, Launch, exit_job, job_exit_status, on_job_exit};
 pub use window::{

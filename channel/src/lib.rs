@@ -34,7 +34,7 @@ pub use mate::Mate;
 pub use memory_file::{Mapping, MemoryFile};
 pub use one_sided::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use report::report_line;
-pub use settings::{Route, Settings, Variable};
+pub use settings::{Route, Settings, Variable, Windows};
 
 /// The longest frame that the engine sends, in bytes.
 pub const MAX_FRAME: usize = transom_sync::Ring::MAX_FRAME;

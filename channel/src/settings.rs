@@ -15,6 +15,18 @@ pub enum Route {
     Messages,
 }
 
+/// Which windows the MPI preload library takes. The others stay the MPI's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Windows {
+    /// All that it can serve well.
+    #[default]
+    All,
+    /// Only those that get the direct table.
+    Direct,
+    /// No window.
+    None,
+}
+
 /// The engine's settings. All ranks must agree on `route` and `ranks_per_node`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
@@ -28,6 +40,8 @@ pub struct Settings {
     pub log: bool,
     /// Says at the end how many windows got each table.
     pub report: bool,
+    /// Which windows the MPI preload library takes. The engine itself ignores it.
+    pub windows: Windows,
 }
 
 impl Default for Settings {
@@ -38,6 +52,7 @@ impl Default for Settings {
             stuck_after: Duration::from_secs(30),
             log: false,
             report: false,
+            windows: Windows::All,
         }
     }
 }
@@ -124,6 +139,22 @@ impl Settings {
             must_agree: false,
             show: |settings| show_switch(settings.report),
             set: |settings, text| parse_switch(text).map(|on| settings.report = on),
+        },
+        Variable {
+            name: "TRANSOM_WINDOWS",
+            values: "all, direct or none",
+            purpose: "which windows the preload library takes from the MPI",
+            must_agree: false,
+            show: |settings| format!("{:?}", settings.windows).to_lowercase(),
+            set: |settings, text| {
+                settings.windows = match text {
+                    "all" => Windows::All,
+                    "direct" => Windows::Direct,
+                    "none" => Windows::None,
+                    _ => return None,
+                };
+                Some(())
+            },
         },
     ];
 

@@ -25,7 +25,9 @@ pub use memory::COUNTERS;
 pub use message::Request;
 pub use table::TableKind;
 pub use transom_channel::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
-pub use transom_channel::{Group, Host, MAX_FRAME, Route, Settings, collective, report_line};
+pub use transom_channel::{
+    Group, Host, MAX_FRAME, Route, Settings, Windows, collective, report_line,
+};
 pub use window::{
     AccumulateOrdering, Assertions, Buffer, Flavor, Hints, LockKind, Segment, Signal, Target,
     Window,

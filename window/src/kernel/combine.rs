@@ -6,6 +6,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
 use super::long_double::LongDouble;
 use super::racing::{load_words, store_words};
 use super::reduce::Reduction;
+use super::soft_float::{F16, F128};
 use super::{Element, Op};
 
 /// An element as a Rust value. Every bit pattern must be valid.
@@ -27,9 +28,12 @@ pub(super) trait Value: Copy {
 }
 
 macro_rules! values {
-    ($($word:ty, $words:literal: $($value:ty),+;)+) => {$($(
+    ($($word:ty, $words:literal: $($value:ty),+;)+) => {
+        values!($($($word, $words, in_vectors = size_of::<$value>() <= 8 => $value;)+)+);
+    };
+    ($($word:ty, $words:literal, in_vectors = $in_vectors:expr => $value:ty;)+) => {$(
         impl Value for $value {
-            const IN_VECTORS: bool = size_of::<Self>() <= 8;
+            const IN_VECTORS: bool = $in_vectors;
 
             #[inline(always)]
             unsafe fn read(from: *const u8) -> Self {
@@ -43,7 +47,7 @@ macro_rules! values {
                 unsafe { store_words::<$word, $words>(bytemuck::must_cast(self), to) }
             }
         }
-    )+)+};
+    )+};
 }
 
 // The integers. Only `Min` and `Max` need the sign.
@@ -63,8 +67,11 @@ values! {
     u16, 1: I16, U16;
     u32, 1: I32, U32, f32;
     u64, 1: I64, U64, f64;
-    u64, 2: I128, U128, LongDouble;
+    u64, 2: I128, U128, F128;
 }
+values!(u16, 1, in_vectors = false => F16;);
+#[cfg(target_arch = "x86_64")]
+values!(u64, 2: LongDouble;);
 
 /// A real and an imaginary part, or a value and an index, laid out as in C.
 #[derive(Clone, Copy)]
@@ -203,9 +210,13 @@ pub(super) const fn select(element: Element, op: Op) -> Reduction {
         Element::I32 | Element::U32 => integers!(I32, U32, matches!(element, Element::I32)),
         Element::I64 | Element::U64 => integers!(I64, U64, matches!(element, Element::I64)),
         Element::I128 | Element::U128 => integers!(I128, U128, matches!(element, Element::I128)),
+        Element::F16 => floats!(F16),
+        Element::F128 => floats!(F128),
         Element::F32 => floats!(f32),
         Element::F64 => floats!(f64),
         Element::LongDouble => floats!(LongDouble),
+        Element::ComplexF16 => complex!(F16),
+        Element::ComplexF128 => complex!(F128),
         Element::ComplexF32 => complex!(f32),
         Element::ComplexF64 => complex!(f64),
         Element::ComplexLongDouble => complex!(LongDouble),

@@ -59,6 +59,14 @@ pub enum Element {
     FloatFloat,
     /// `MPI_2DOUBLE_PRECISION`: two `f64`.
     DoubleDouble,
+    /// `MPI_REAL2`: IEEE binary16.
+    F16,
+    /// `MPI_REAL16`: IEEE binary128.
+    F128,
+    /// `MPI_COMPLEX4`.
+    ComplexF16,
+    /// `MPI_COMPLEX32`.
+    ComplexF128,
 }
 
 /// The groups of types by which MPI says where an operation applies.
@@ -74,7 +82,7 @@ enum Family {
 
 impl Element {
     /// Every element, each at the index of its code, `element as u8`.
-    pub const ALL: [Self; 26] = {
+    pub const ALL: [Self; 30] = {
         use Element::*;
         [
             I8,
@@ -103,6 +111,10 @@ impl Element {
             LongDoubleInt,
             FloatFloat,
             DoubleDouble,
+            F16,
+            F128,
+            ComplexF16,
+            ComplexF128,
         ]
     };
 
@@ -118,13 +130,13 @@ impl Element {
         use Element::*;
         match self {
             I8 | U8 | Bool | Byte => 1,
-            I16 | U16 => 2,
-            I32 | U32 | F32 => 4,
+            I16 | U16 | F16 => 2,
+            I32 | U32 | F32 | ComplexF16 => 4,
             I64 | U64 | F64 | ComplexF32 | FloatInt | IntInt | ShortInt | FloatFloat => 8,
             DoubleInt | LongInt => 12,
-            I128 | U128 | LongDouble | ComplexF64 | DoubleDouble => 16,
+            I128 | U128 | F128 | LongDouble | ComplexF64 | DoubleDouble => 16,
             LongDoubleInt => 20,
-            ComplexLongDouble => 32,
+            ComplexLongDouble | ComplexF128 => 32,
         }
     }
 
@@ -157,10 +169,12 @@ impl Element {
         use Element::*;
         match self {
             I8 | U8 | I16 | U16 | I32 | U32 | I64 | U64 | I128 | U128 => Family::Integer,
-            F32 | F64 | LongDouble => Family::Float,
+            F16 | F32 | F64 | F128 | LongDouble => Family::Float,
             Bool => Family::Logical,
             Byte => Family::Byte,
-            ComplexF32 | ComplexF64 | ComplexLongDouble => Family::Complex,
+            ComplexF16 | ComplexF32 | ComplexF64 | ComplexF128 | ComplexLongDouble => {
+                Family::Complex
+            }
             FloatInt | DoubleInt | LongInt | IntInt | ShortInt | LongDoubleInt | FloatFloat
             | DoubleDouble => Family::Pair,
         }

@@ -3,7 +3,7 @@
 //! The operands are values already loaded, so nothing here races.
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) use binary128::LongDouble;
+pub(super) use super::soft_float::F128 as LongDouble;
 #[cfg(target_arch = "x86_64")]
 pub(super) use x87::LongDouble;
 
@@ -73,46 +73,6 @@ mod x87 {
 
     impl PartialEq for LongDouble {
         #[inline]
-        fn eq(&self, other: &Self) -> bool {
-            self.partial_cmp(other) == Some(Ordering::Equal)
-        }
-    }
-}
-
-#[cfg(any(test, not(target_arch = "x86_64")))]
-pub(super) mod binary128 {
-    use std::cmp::Ordering;
-    use std::ops::{Add, Mul, Sub};
-
-    use rustc_apfloat::Float;
-    use rustc_apfloat::ieee::Quad;
-
-    /// The bits of an IEEE 754 quadruple-precision float.
-    #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-    #[repr(transparent)]
-    pub struct LongDouble(pub u128);
-
-    macro_rules! operators {
-        ($($operator:ident $method:ident),+) => {$(
-            impl $operator for LongDouble {
-                type Output = Self;
-
-                fn $method(self, other: Self) -> Self {
-                    Self(Quad::from_bits(self.0).$method(Quad::from_bits(other.0)).value.to_bits())
-                }
-            }
-        )+};
-    }
-
-    operators!(Add add, Sub sub, Mul mul);
-
-    impl PartialOrd for LongDouble {
-        fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-            Quad::from_bits(self.0).partial_cmp(&Quad::from_bits(other.0))
-        }
-    }
-
-    impl PartialEq for LongDouble {
         fn eq(&self, other: &Self) -> bool {
             self.partial_cmp(other) == Some(Ordering::Equal)
         }

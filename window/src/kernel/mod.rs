@@ -11,6 +11,7 @@ mod instruction_set;
 mod long_double;
 mod racing;
 mod reduce;
+mod soft_float;
 mod stream;
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use rustc_apfloat::{Float, FloatConvert, ieee};
 
 use super::instruction_set::InstructionSet;
-use super::long_double::binary128;
+use super::soft_float;
 use super::*;
 
 #[cfg(target_arch = "x86_64")]
@@ -39,7 +39,17 @@ fn blocks(memory: &mut [u8], start: usize, stride: isize) -> Strided {
 enum Field {
     Signed(usize),
     Unsigned(usize),
-    Real(usize),
+    Real(Format),
+}
+
+/// A float's format. `LongDouble` is C's, which is as long as `Quad`.
+#[derive(Clone, Copy)]
+enum Format {
+    Half,
+    Single,
+    Double,
+    Quad,
+    LongDouble,
 }
 
 use Field::*;
@@ -48,32 +58,46 @@ use Field::*;
 fn fields(element: Element) -> (Field, Option<(usize, Field)>) {
     use Element::*;
     let size = element.size();
+    let real = Real(match element {
+        F16 | ComplexF16 => Format::Half,
+        F32 | ComplexF32 | FloatInt | FloatFloat => Format::Single,
+        F128 | ComplexF128 => Format::Quad,
+        LongDouble | ComplexLongDouble | LongDoubleInt => Format::LongDouble,
+        _ => Format::Double,
+    });
     match element {
         I8 | I16 | I32 | I64 | I128 => (Signed(size), None),
         U8 | U16 | U32 | U64 | U128 | Bool | Byte => (Unsigned(size), None),
-        F32 | F64 | LongDouble => (Real(size), None),
-        ComplexF32 | ComplexF64 | ComplexLongDouble | FloatFloat | DoubleDouble => {
-            (Real(size / 2), Some((size / 2, Real(size / 2))))
-        }
-        FloatInt | DoubleInt | LongDoubleInt => (Real(size - 4), Some((size - 4, Signed(4)))),
+        F16 | F32 | F64 | F128 | LongDouble => (real, None),
+        ComplexF16 | ComplexF32 | ComplexF64 | ComplexF128 | ComplexLongDouble | FloatFloat
+        | DoubleDouble => (real, Some((size / 2, real))),
+        FloatInt | DoubleInt | LongDoubleInt => (real, Some((size - 4, Signed(4)))),
         LongInt | IntInt => (Signed(size - 4), Some((size - 4, Signed(4)))),
         ShortInt => (Signed(2), Some((4, Signed(4)))),
     }
 }
 
-/// Evaluates `$body` with `$float` as the software float of `$len` bytes.
+/// Evaluates `$body` with `$float` as the software float of that format.
 macro_rules! with_float {
-    ($len:expr, $float:ident => $body:expr) => {
-        match $len {
-            4 => {
+    ($format:expr, $float:ident => $body:expr) => {
+        match $format {
+            Format::Half => {
+                type $float = ieee::Half;
+                $body
+            }
+            Format::Quad => {
+                type $float = ieee::Quad;
+                $body
+            }
+            Format::Single => {
                 type $float = ieee::Single;
                 $body
             }
-            8 => {
+            Format::Double => {
                 type $float = ieee::Double;
                 $body
             }
-            _ => {
+            Format::LongDouble => {
                 type $float = Long;
                 $body
             }
@@ -86,7 +110,7 @@ impl Field {
     fn len(self) -> usize {
         match self {
             Signed(len) | Unsigned(len) => len,
-            Real(len) => with_float!(len, F => F::BITS / 8),
+            Real(format) => with_float!(format, F => F::BITS / 8),
         }
     }
 
@@ -102,8 +126,8 @@ impl Field {
     fn random(self, rng: &mut Rng) -> u128 {
         let small = rng.i128(-2..3);
         match self {
-            Real(len) => {
-                with_float!(len, F => (F::from_i128(small).value / F::from_i128(3).value).value.to_bits())
+            Real(format) => {
+                with_float!(format, F => (F::from_i128(small).value / F::from_i128(3).value).value.to_bits())
             }
             _ if rng.bool() => small as u128,
             _ => rng.u128(..) << rng.u32(..8 * self.len() as u32),
@@ -114,19 +138,19 @@ impl Field {
         match self {
             Signed(len) => ((a << (128 - 8 * len)) as i128).cmp(&((b << (128 - 8 * len)) as i128)),
             Unsigned(_) => a.cmp(&b),
-            Real(len) => {
-                with_float!(len, F => F::from_bits(a).partial_cmp(&F::from_bits(b)).unwrap())
+            Real(format) => {
+                with_float!(format, F => F::from_bits(a).partial_cmp(&F::from_bits(b)).unwrap())
             }
         }
     }
 
     fn combine(self, op: Op, a: u128, b: u128) -> u128 {
         match (op, self) {
-            (Op::Sum, Real(len)) => {
-                with_float!(len, F => (F::from_bits(a) + F::from_bits(b)).value.to_bits())
+            (Op::Sum, Real(format)) => {
+                with_float!(format, F => (F::from_bits(a) + F::from_bits(b)).value.to_bits())
             }
-            (Op::Product, Real(len)) => {
-                with_float!(len, F => (F::from_bits(a) * F::from_bits(b)).value.to_bits())
+            (Op::Product, Real(format)) => {
+                with_float!(format, F => (F::from_bits(a) * F::from_bits(b)).value.to_bits())
             }
             (Op::Sum, _) => a.wrapping_add(b),
             (Op::Product, _) => a.wrapping_mul(b),
@@ -170,8 +194,7 @@ fn model(element: Element, op: Op, to: &mut [u8], from: &[u8]) {
 fn randomise(rng: &mut Rng, element: Element, bytes: &mut [u8]) {
     let (first, second) = fields(element);
     for (at, field) in [Some((0, first)), second].into_iter().flatten() {
-        let (Signed(len) | Unsigned(len) | Real(len)) = field;
-        bytes[at..at + len].fill(0);
+        bytes[at..at + field.len().next_power_of_two()].fill(0);
         field.write(field.random(rng), &mut bytes[at..]);
     }
 }
@@ -224,8 +247,8 @@ fn every_allowed_reduction_matches_the_model_and_spares_gaps_and_padding() {
 
 #[test]
 fn the_allowed_pairs_are_as_many_as_mpi_lists() {
-    let (integers, floats, complex, pairs) = (10 * 10, 3 * 4, 3 * 2, 8 * 2);
-    assert_eq!(allowed_pairs().count(), integers + floats + complex + pairs + 3 + 3 + 26 * 2);
+    let (integers, floats, complex, pairs) = (10 * 10, 5 * 4, 5 * 2, 8 * 2);
+    assert_eq!(allowed_pairs().count(), integers + floats + complex + pairs + 3 + 3 + 30 * 2);
 }
 
 #[test]
@@ -233,7 +256,7 @@ fn codes_name_their_element_and_operation() {
     for code in 0..=u8::MAX {
         assert_eq!(
             Element::from_code(code).map(|element| element as u8),
-            (code < 26).then_some(code)
+            (code < 30).then_some(code)
         );
         assert_eq!(Op::from_code(code).map(|op| op as u8), (code < 14).then_some(code));
     }
@@ -241,9 +264,14 @@ fn codes_name_their_element_and_operation() {
 
 #[test]
 fn a_nan_leaves_the_target_of_min_and_max() {
-    for (element, op) in [Element::F64, Element::LongDouble].into_iter().zip([Op::Min, Op::Max]) {
+    let cases = [
+        (Element::F64, Format::Double, Op::Min),
+        (Element::LongDouble, Format::LongDouble, Op::Max),
+        (Element::F128, Format::Quad, Op::Min),
+    ];
+    for (element, format, op) in cases {
         let (nan, one) =
-            with_float!(element.size(), F => (F::NAN.to_bits(), F::from_i128(1).value.to_bits()));
+            with_float!(format, F => (F::NAN.to_bits(), F::from_i128(1).value.to_bits()));
         for (target, origin) in [(nan, one), (one, nan)] {
             let mut result = target;
             // SAFETY: both locals have 16 bytes.
@@ -260,7 +288,7 @@ fn binary128_keeps_113_bits() {
     let quad = |value: f64| {
         let quad: ieee::Quad =
             ieee::Double::from_bits(value.to_bits().into()).convert(&mut false).value;
-        binary128::LongDouble(quad.to_bits())
+        soft_float::F128(quad.to_bits())
     };
     let (one, epsilon) = (quad(1.0), quad(2f64.powi(-112)));
     assert_eq!((one + epsilon).0, 0x3fff << 112 | 1);

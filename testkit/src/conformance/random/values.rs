@@ -1,7 +1,7 @@
 //! The model's arithmetic: what each operation does to the bytes of one element.
 //!
 //! It shares no code with the kernels. Floats are small whole numbers, so that `f64` is exact for
-//! all three widths and sums do not depend on their order.
+//! all widths and sums do not depend on their order.
 
 use std::cmp::Ordering;
 
@@ -14,6 +14,8 @@ enum Kind {
     Signed,
     Unsigned,
     Real,
+    /// IEEE binary16 or binary128, by its length.
+    Soft,
 }
 
 /// A number inside an element.
@@ -39,6 +41,8 @@ fn fields(element: Element) -> (Field, Option<Field>) {
     match element {
         I8 | I16 | I32 | I64 | I128 => (first(Signed, size), None),
         U8 | U16 | U32 | U64 | U128 | Bool | Byte => (first(Unsigned, size), None),
+        F16 | F128 => (first(Soft, size), None),
+        ComplexF16 | ComplexF128 => (first(Soft, size / 2), last(Soft, size / 2)),
         F32 | F64 | LongDouble => (first(Real, size), None),
         ComplexF32 | ComplexF64 | ComplexLongDouble | FloatFloat | DoubleDouble => {
             (first(Real, size / 2), last(Real, size / 2))
@@ -49,26 +53,60 @@ fn fields(element: Element) -> (Field, Option<Field>) {
     }
 }
 
-/// Where a `long double` has its exponent, and the leading one that the x87 spells out.
-const EXPONENT: u32 = if cfg!(target_arch = "x86_64") { 64 } else { 112 };
-const LEADING_ONE: u128 = if cfg!(target_arch = "x86_64") { 1 << 63 } else { 0 };
-const WIDER_BY: u32 = if cfg!(target_arch = "x86_64") { 63 - 52 } else { 112 - 52 };
-const FRACTION: u128 = (1 << 52) - 1;
-const BIAS: u128 = 16383 - 1023;
-
-fn widen(value: f64) -> u128 {
-    let bits = u128::from(value.abs().to_bits());
-    let magnitude = ((bits >> 52) + BIAS) << EXPONENT | LEADING_ONE | (bits & FRACTION) << WIDER_BY;
-    u128::from(value.is_sign_negative()) << (EXPONENT + 15) | if bits == 0 { 0 } else { magnitude }
+/// A float that Rust has no type for.
+#[derive(Clone, Copy)]
+struct Format {
+    exponent_bits: u32,
+    fraction_bits: u32,
+    /// The x87 spells the leading one out.
+    has_leading_one: bool,
 }
 
-fn narrow(bits: u128) -> f64 {
-    let exponent = (bits >> EXPONENT & 0x7fff).saturating_sub(BIAS);
-    let sign = bits >> (EXPONENT + 15);
-    f64::from_bits((sign << 63 | exponent << 52 | bits >> WIDER_BY & FRACTION) as u64)
+const HALF: Format = Format { exponent_bits: 5, fraction_bits: 10, has_leading_one: false };
+const QUAD: Format = Format { exponent_bits: 15, fraction_bits: 112, has_leading_one: false };
+const X87: Format = Format { exponent_bits: 15, fraction_bits: 63, has_leading_one: true };
+
+impl Format {
+    fn exponent_at(self) -> u32 {
+        self.fraction_bits + u32::from(self.has_leading_one)
+    }
+
+    fn bias(self) -> u128 {
+        (1 << (self.exponent_bits - 1)) - 1
+    }
+
+    fn encode(self, value: f64) -> u128 {
+        let sign =
+            u128::from(value.is_sign_negative()) << (self.exponent_at() + self.exponent_bits);
+        let bits = u128::from(value.abs().to_bits());
+        if bits == 0 {
+            return sign;
+        }
+        let exponent = ((bits >> 52) + self.bias() - 1023) << self.exponent_at();
+        let leading_one = u128::from(self.has_leading_one) << self.fraction_bits;
+        sign | exponent | leading_one | bits << (128 - 52) >> (128 - self.fraction_bits)
+    }
+
+    fn decode(self, bits: u128) -> f64 {
+        let exponent = match bits >> self.exponent_at() & ((1 << self.exponent_bits) - 1) {
+            0 => 0,
+            biased => biased + 1023 - self.bias(),
+        };
+        let sign = bits >> (self.exponent_at() + self.exponent_bits) & 1;
+        let fraction = bits << (128 - self.fraction_bits) >> (128 - 52);
+        f64::from_bits((sign << 63 | exponent << 52 | fraction) as u64)
+    }
 }
 
 impl Field {
+    fn format(self) -> Format {
+        match (self.kind, self.len) {
+            (_, 2) => HALF,
+            (Kind::Real, _) if cfg!(target_arch = "x86_64") => X87,
+            _ => QUAD,
+        }
+    }
+
     fn read(self, element: &[u8]) -> Number {
         let mut bytes = [0; 16];
         bytes[..self.len].copy_from_slice(&element[self.at..self.at + self.len]);
@@ -78,7 +116,7 @@ impl Field {
             (Kind::Unsigned, _) => Number::Unsigned(bits),
             (Kind::Real, 4) => Number::Real(f32::from_bits(bits as u32).into()),
             (Kind::Real, 8) => Number::Real(f64::from_bits(bits as u64)),
-            (Kind::Real, _) => Number::Real(narrow(bits)),
+            (Kind::Real | Kind::Soft, _) => Number::Real(self.format().decode(bits)),
         }
     }
 
@@ -88,7 +126,7 @@ impl Field {
             (Number::Unsigned(value), _) => value,
             (Number::Real(value), 4) => (value as f32).to_bits().into(),
             (Number::Real(value), 8) => value.to_bits().into(),
-            (Number::Real(value), _) => widen(value),
+            (Number::Real(value), _) => self.format().encode(value),
         };
         element[self.at..self.at + self.len].copy_from_slice(&bits.to_le_bytes()[..self.len]);
     }
@@ -98,7 +136,7 @@ impl Field {
         let bits = rng.u64(..);
         let small = (bits % 5) as i8 - 2;
         match self.kind {
-            Kind::Real => Number::Real(small.into()),
+            Kind::Real | Kind::Soft => Number::Real(small.into()),
             _ if bits >> 63 == 0 => Number::Signed(small.into()),
             _ => Number::Unsigned((u128::from(bits) * 0x1_0000_0000_0000_0001) >> 1),
         }
