@@ -8,9 +8,10 @@ use crate::raw::{Communicator, Engine};
 use crate::runtime::{self, JobHost};
 use crate::{Error, ErrorClass, Group, Hints, Host, Number, Op, Plain, Result, Settings};
 
-/// Joins the job that started this process, or makes a world of one. Collective.
+/// Joins the job that started this process, or makes a world of one. With the `ofi` feature, that
+/// may also be a job of `mpiexec` or `srun`. Collective.
 pub fn init() -> Result<World> {
-    World::from_host(JobHost::from_env()?)
+    runtime::cluster::join()?.map_or_else(|| World::from_host(JobHost::from_env()?), Ok)
 }
 
 /// An ordered set of ranks that make windows and run collectives together: MPI's communicator.

@@ -39,11 +39,8 @@ impl JobHost {
     /// and dropped its world. Local.
     pub fn from_env() -> Result<Self> {
         let member = membership::of_this_process()?;
-        if member.is_none() && is_one_of_an_mpi_job() {
-            crate::raw::report_line(format_args!(
-                "transom: this process is a world of one, though an MPI's launcher started \
-                 several: use `transom run`, or make the world from an MPI communicator"
-            ));
+        if member.is_none() {
+            super::cluster::warn_if_one_of_several();
         }
         if let Some(Membership { rank, job }) = member
             && (job.mapping.is_in_forked_child()
@@ -68,12 +65,6 @@ impl JobHost {
         let rounds = Mutex::new(rounds..rounds);
         Ok(Self { member, rings, receiver: Mutex::default(), rounds, is_test })
     }
-}
-
-/// By the variables that MPICH's and Open MPI's launchers set.
-fn is_one_of_an_mpi_job() -> bool {
-    let sizes = ["PMI_SIZE", "OMPI_COMM_WORLD_SIZE"];
-    sizes.into_iter().any(|name| std::env::var(name).is_ok_and(|size| size != "1"))
 }
 
 impl Host for JobHost {

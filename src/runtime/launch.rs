@@ -31,12 +31,20 @@ pub struct Launch {
     bind: Option<Bind>,
     deadline: Option<Duration>,
     forwards_signals: bool,
+    may_join: bool,
 }
 
 impl Launch {
     /// A job of 1 to 4,096 ranks. Local.
     pub fn new(ranks: usize) -> Self {
-        Self { ranks, environment: Vec::new(), bind: None, deadline: None, forwards_signals: false }
+        Self {
+            ranks,
+            environment: Vec::new(),
+            bind: None,
+            deadline: None,
+            forwards_signals: false,
+            may_join: false,
+        }
     }
 
     /// Sets an environment variable in every rank. Local.
@@ -62,6 +70,12 @@ impl Launch {
         Self { forwards_signals: true, ..self }
     }
 
+    /// Has [`run`](Self::run) start no ranks if `mpiexec` or `srun` has started several already. It then runs its
+    /// closure in this one, and ignores the other choices. This needs the `ofi` feature. Local.
+    pub fn or_join(self) -> Self {
+        Self { may_join: true, ..self }
+    }
+
     /// Runs `body` in every rank. The error names the rank that failed first, and why; in a test it also holds what
     /// the ranks printed. Local.
     ///
@@ -69,16 +83,19 @@ impl Launch {
     /// every rank too, and must come to the same launches in the same order; pass anything else by
     /// [`env`](Self::env). In a rank, earlier launches return what they returned here, and this one ends the process.
     pub fn run(&self, body: impl FnOnce(&World) -> Result<()>) -> Result<()> {
-        self.run_main(|| {
-            let world = crate::init()?;
-            match body(&world) {
-                Ok(()) => world.finish(),
-                Err(error) => {
-                    world.abandon();
-                    Err(error)
-                }
+        let run_in = |world: World| match body(&world) {
+            Ok(()) => world.finish(),
+            Err(error) => {
+                world.abandon();
+                Err(error)
             }
-        })
+        };
+        if self.may_join
+            && let Some(world) = super::cluster::join()?
+        {
+            return run_in(world);
+        }
+        self.run_main(|| run_in(crate::init()?))
     }
 
     /// Like [`run`](Self::run), for a closure that calls [`init`](crate::init) itself, as `main` would. Local.

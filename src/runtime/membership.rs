@@ -62,6 +62,8 @@ pub fn exit_job(status: i32) -> ! {
     {
         job.ask_to_end(*rank, status as u8);
     }
+    #[cfg(feature = "ofi")]
+    transom_ofi::abort_job(status);
     process::exit(status)
 }
 

@@ -2,6 +2,7 @@
 //! use.
 
 mod binding;
+pub(crate) mod cluster;
 mod exit;
 mod host;
 mod job_file;

@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     if names.is_empty() {
         return Err(format!("no case has {part} in its name").into());
     }
-    Ok(transom::Launch::new(ranks).run(|world| {
+    Ok(transom::Launch::new(ranks).or_join().run(|world| {
         for name in names {
             let began = Instant::now();
             let report = check_cases(world, &[name])?;

@@ -12,7 +12,7 @@ use std::time::Duration;
 use transom::{ErrorClass, Launch, Result, World};
 
 /// Runs `body` on `ranks` processes three times: on one node, with everything sent as packets, and
-/// on nodes of `ranks_per_node`. See [`Launch::run`]. Local.
+/// on nodes of `ranks_per_node`. See [`Launch::run`], and [`Launch::or_join`] for `mpiexec`. Local.
 pub fn on_every_route(
     ranks: usize,
     ranks_per_node: usize,
@@ -21,6 +21,7 @@ pub fn on_every_route(
     let split = ranks_per_node.to_string();
     for (route, per_node) in [("auto", "all"), ("messages", "all"), ("auto", &split)] {
         let launch = Launch::new(ranks)
+            .or_join()
             .env("TRANSOM_ROUTE", route)
             .env("TRANSOM_RANKS_PER_NODE", per_node)
             .deadline(Duration::from_secs(120));

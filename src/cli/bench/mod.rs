@@ -55,7 +55,7 @@ struct Job {
 
 impl Job {
     fn run(&self, body: impl FnOnce(&World) -> Result<()>) -> Result<()> {
-        Launch::new(self.ranks as usize).run(body)
+        Launch::new(self.ranks as usize).or_join().run(body)
     }
 }
 
