@@ -175,14 +175,7 @@ impl Messages {
                 (operation.buffer.as_mut_ptr().cast(), Region::descriptor(&operation.region));
             // SAFETY: the buffer has this capacity, and the operation owns it until it ends.
             let receive = |context| unsafe {
-                fi_recv(
-                    endpoint.handle.0,
-                    place,
-                    LONGEST_MESSAGE,
-                    descriptor,
-                    ANY_ADDRESS,
-                    context,
-                )
+                fi_recv(endpoint.handle.0, place, LONGEST_MESSAGE, descriptor, ANY_ADDRESS, context)
             };
             if let Some(refused) = operations.start("fi_recv", operation, receive)? {
                 self.idle.push(refused);

@@ -17,8 +17,8 @@
 
 mod case;
 mod cases;
+mod contract;
 mod fixture;
-mod frames;
 mod memory;
 mod random;
 mod trial;
@@ -49,16 +49,22 @@ impl fmt::Display for Report {
 /// Checks that `host` keeps its contract, and then runs every case over it. Collective.
 ///
 /// Each rank counts as a node of its own, so that all traffic goes through the host even on one
-/// machine. The contract is checked on bare frames: order for each pair, sources, every length up to
-/// the largest, and that a full queue refuses a frame instead of losing it.
+/// machine. The contract is checked without an engine: the order, sources and lengths of frames,
+/// that a full queue refuses a frame instead of losing it, and that one-sided transfers have moved
+/// their bytes when they say so. The engine has finished when this returns.
 ///
 /// # Errors
 ///
 /// On every rank, the broken rule, or as for [`check`].
 pub fn check_host(host: impl Host) -> Result<Report> {
-    frames::check(&host, trial::PATIENCE)?;
+    let is_bounded = contract::check(&host, trial::PATIENCE)?;
     let settings = Settings { ranks_per_node: Some(1), ..Settings::default() };
-    check(&World::from_host_with(host, settings)?)
+    let world = World::from_host_with(host, settings)?;
+    let mut report = check(&world)?;
+    if !is_bounded {
+        report.skipped.push(("host::a_full_queue_refuses", "the host's queues never filled"));
+    }
+    world.finish().map(|()| report)
 }
 
 /// Runs every case. Collective.

@@ -1,24 +1,28 @@
 //! One rank's end of the simulated network.
 
 use std::io;
-use std::sync::Arc;
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::network::Network;
-use transom::raw::Host;
+use super::transfers::{LENGTHS, Transfers};
+use transom::raw::{Completion, Host, OneSided, RemoteKey, RemoteTransfer};
 
 /// Counts what one rank sends.
 #[derive(Debug, Default)]
 pub(super) struct Meter {
     pub frames: AtomicU64,
     pub bytes: AtomicU64,
+    pub transfers: AtomicU64,
 }
 
 impl Meter {
     pub fn reset(&self) {
         self.frames.store(0, Relaxed);
         self.bytes.store(0, Relaxed);
+        self.transfers.store(0, Relaxed);
     }
 }
 
@@ -27,6 +31,14 @@ pub(super) struct SimulatedHost {
     pub network: Arc<Network>,
     pub meters: Arc<[Meter]>,
     pub second_thread: bool,
+    pub transfers: Option<Arc<Mutex<Transfers>>>,
+}
+
+impl SimulatedHost {
+    fn transfers(&self) -> MutexGuard<'_, Transfers> {
+        let transfers = self.transfers.as_ref().expect("they are used only if they are offered");
+        transfers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Host for SimulatedHost {
@@ -61,8 +73,14 @@ impl Host for SimulatedHost {
     }
 
     fn wait_for_frame(&self, limit: Duration) -> bool {
-        self.network.wait_for_frame(self.rank, limit);
+        if self.transfers.is_none() || !self.transfers().is_busy(self.rank) {
+            self.network.wait_for_frame(self.rank, limit);
+        }
         true
+    }
+
+    fn one_sided(&self) -> Option<&dyn OneSided> {
+        self.transfers.is_some().then_some(self)
     }
 
     fn clock(&self) -> u64 {
@@ -71,5 +89,35 @@ impl Host for SimulatedHost {
 
     fn dead_rank(&self) -> Option<usize> {
         self.network.dead_rank(self.rank)
+    }
+}
+
+// SAFETY: memory is touched only under the lock, for transfers and registrations that it holds.
+unsafe impl OneSided for SimulatedHost {
+    fn lengths(&self) -> RangeInclusive<usize> {
+        LENGTHS
+    }
+
+    unsafe fn register(&self, base: *mut u8, len: usize) -> io::Result<RemoteKey> {
+        Ok(self.transfers().register(self.rank, base, len))
+    }
+
+    fn deregister(&self, key: RemoteKey) {
+        self.transfers().deregister(key);
+    }
+
+    unsafe fn try_start(&self, transfer: &RemoteTransfer) -> io::Result<bool> {
+        let is_started = self.transfers().try_start(self.rank, self.network.now(), transfer)?;
+        self.meters[self.rank].transfers.fetch_add(is_started.into(), Relaxed);
+        Ok(is_started)
+    }
+
+    fn try_complete(&self) -> io::Result<Option<Completion>> {
+        // SAFETY: the callers of `register` and `try_start` keep their memory valid until here.
+        unsafe { self.transfers().try_complete(self.rank, self.network.now()) }
+    }
+
+    fn stop(&self) {
+        self.transfers().stop(self.rank);
     }
 }

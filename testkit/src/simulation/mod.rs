@@ -9,15 +9,17 @@
 
 mod host;
 mod network;
+mod transfers;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
 use host::{Meter, SimulatedHost};
 use network::Network;
+use transfers::Transfers;
 use transom::raw::{ErrorClass, Settings};
 use transom::{Error, Result, World};
 
@@ -28,6 +30,8 @@ pub struct Traffic {
     pub frames: u64,
     /// The bytes in those frames.
     pub bytes: u64,
+    /// One-sided transfers begun.
+    pub transfers: u64,
 }
 
 /// What a finished simulation did.
@@ -55,6 +59,7 @@ pub struct Simulation {
     seed: u64,
     ranks_per_node: usize,
     second_thread: bool,
+    one_sided: bool,
     patience: Duration,
     meters: Arc<[Meter]>,
 }
@@ -66,6 +71,7 @@ impl Simulation {
             seed,
             ranks_per_node: 1,
             second_thread: false,
+            one_sided: false,
             patience: Duration::from_secs(60),
             meters: (0..ranks).map(|_| Meter::default()).collect(),
         }
@@ -88,6 +94,13 @@ impl Simulation {
         self
     }
 
+    /// Has the hosts offer one-sided transfers for 64 bytes and more, which complete out of order
+    /// and are overtaken by frames. Local.
+    pub fn one_sided(mut self, is_offered: bool) -> Self {
+        self.one_sided = is_offered;
+        self
+    }
+
     /// Sets how long ranks may poll a silent network before the run fails as deadlocked. The
     /// default is a minute. Local.
     pub fn patience(mut self, limit: Duration) -> Self {
@@ -102,7 +115,9 @@ impl Simulation {
     /// If there is no such rank.
     pub fn sent_by(&self, rank: usize) -> Traffic {
         let meter = &self.meters[rank];
-        Traffic { frames: meter.frames.load(Relaxed), bytes: meter.bytes.load(Relaxed) }
+        let [frames, bytes, transfers] =
+            [&meter.frames, &meter.bytes, &meter.transfers].map(|count| count.load(Relaxed));
+        Traffic { frames, bytes, transfers }
     }
 
     /// Runs `program` on every rank, and waits for them all.
@@ -125,6 +140,8 @@ impl Simulation {
         self.meters.iter().for_each(Meter::reset);
         let take_turns = self.ranks_per_node == 1 && !self.second_thread;
         let network = Arc::new(Network::new(ranks, self.seed, take_turns, self.patience));
+        let transfers =
+            self.one_sided.then(|| Arc::new(Mutex::new(Transfers::new(ranks, self.seed))));
         let first_failure = OnceLock::new();
         let fail = |rank: usize, error: &Error| {
             first_failure.get_or_init(|| (error.class(), format!("rank {rank}: {error}")));
@@ -133,8 +150,15 @@ impl Simulation {
         thread::scope(|scope| {
             for rank in 0..ranks {
                 let (network, program, fail) = (&network, &program, &fail);
+                let host = SimulatedHost {
+                    rank,
+                    network: Arc::clone(network),
+                    meters: Arc::clone(&self.meters),
+                    second_thread: self.second_thread,
+                    transfers: transfers.clone(),
+                };
                 let live = move || {
-                    if let Err(error) = catch(|| self.live(rank, network, program, fail)) {
+                    if let Err(error) = catch(|| self.live(host, program, fail)) {
                         fail(rank, &error);
                     }
                     network.leave(rank);
@@ -162,17 +186,11 @@ impl Simulation {
     /// The life of one rank.
     fn live(
         &self,
-        rank: usize,
-        network: &Arc<Network>,
+        host: SimulatedHost,
         program: impl Fn(&World) -> Result<()>,
         fail: impl Fn(usize, &Error),
     ) -> Result<()> {
-        let host = SimulatedHost {
-            rank,
-            network: Arc::clone(network),
-            meters: Arc::clone(&self.meters),
-            second_thread: self.second_thread,
-        };
+        let (rank, network) = (host.rank, Arc::clone(&host.network));
         let settings =
             Settings { ranks_per_node: Some(self.ranks_per_node), ..Settings::default() };
         let world = World::from_host_with(host, settings)?;

@@ -262,6 +262,11 @@ impl Network {
         }
     }
 
+    /// The virtual time, which moves as ranks poll.
+    pub fn now(&self) -> u64 {
+        self.lock().now
+    }
+
     /// Microseconds, which are ticks when ranks take turns.
     pub fn clock(&self) -> u64 {
         if self.take_turns { self.lock().now } else { self.began.elapsed().as_micros() as u64 }
