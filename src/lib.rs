@@ -40,6 +40,7 @@ pub use raw::{
     LockKind, Op, Result, Route, Settings, Signal, TableKind, Windows,
 };
 pub use runtime::{Bind, JobFailure, JobHost, Launch, exit_job, job_exit_status, on_job_exit};
+pub use transom_channel::SharedHeap;
 pub use window::{
     Access, Address, At, Cell, Cells, Displacement, Endpoint, Epoch, Exposure, Fence, Layout,
     Memory, Passive, Pending, Sink, Source, Target, View, Window,

@@ -22,6 +22,7 @@ mod one_sided;
 pub mod pages;
 mod report;
 mod settings;
+pub mod shared_heap;
 mod startup;
 
 pub use allocator::{Allocator, Piece};
@@ -35,6 +36,7 @@ pub use memory_file::{Mapping, MemoryFile};
 pub use one_sided::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use report::report_line;
 pub use settings::{Route, Settings, Variable, Windows};
+pub use shared_heap::SharedHeap;
 
 /// The longest frame that the engine sends, in bytes.
 pub const MAX_FRAME: usize = transom_sync::Ring::MAX_FRAME;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -121,6 +121,24 @@ impl MemoryFile {
         })
     }
 
+    /// Reads a range, or returns false. Unlike the C library's call, it cannot cancel the thread.
+    ///
+    /// # Safety
+    /// `len` bytes at `to` are writable.
+    pub(crate) unsafe fn read(&self, start: u64, to: *mut u8, len: usize) -> bool {
+        let (descriptor, mut done) = (self.file.as_raw_fd(), 0);
+        // Faulting the pages in together is faster than one by one.
+        libc::syscall(libc::SYS_madvise, to, len, libc::MADV_POPULATE_WRITE);
+        while done < len && self.is_open() {
+            let at = start + done as u64;
+            match libc::syscall(libc::SYS_pread64, descriptor, to.add(done), len - done, at) {
+                ..=0 => break,
+                read => done += read as usize,
+            }
+        }
+        done == len
+    }
+
     /// Maps `len` bytes from `start`, which is a multiple of the page size. A forked child has
     /// nothing at that address. Local.
     pub fn map(&self, start: u64, len: usize) -> Result<Mapping> {
@@ -144,6 +162,15 @@ impl MemoryFile {
         mapping.is_inherited = true;
         Ok(mapping)
     }
+}
+
+/// The files in which a rank has memory that its peers can map.
+#[derive(Clone)]
+pub(crate) struct RankFiles {
+    /// Its header and its arena's blocks.
+    pub blocks: Arc<MemoryFile>,
+    /// Its process's shared heap, if that has one.
+    pub heap: Option<Arc<MemoryFile>>,
 }
 
 fn identity(file: &File) -> Option<(u64, u64)> {

@@ -19,12 +19,17 @@ const LARGEST_CLEARED: usize = 4 << 20;
 /// # Safety
 /// The pages are shared memory, mapped for writing, and no one needs their contents.
 pub unsafe fn discard(pages: Range<usize>) {
-    let first = with_exposed_provenance_mut::<u8>(pages.start);
-    // Under strict overcommit the next touch of a hole may be refused, with SIGBUS. The kernel also
-    // keeps pages that are locked.
-    if machine::commits_strictly()
-        || libc::madvise(first.cast(), pages.len(), libc::MADV_REMOVE) != 0
-    {
+    // Under strict overcommit the next touch of a hole may be refused, with SIGBUS.
+    if machine::commits_strictly() {
+        clear(pages)
+    } else {
+        advise_or_clear(pages, libc::MADV_REMOVE)
+    }
+}
+
+/// Zeroes whole pages by `advice`, or by stores if the kernel refuses, as it does for locked pages.
+pub(crate) unsafe fn advise_or_clear(pages: Range<usize>, advice: c_int) {
+    if libc::madvise(with_exposed_provenance_mut(pages.start), pages.len(), advice) != 0 {
         clear(pages);
     }
 }

@@ -39,7 +39,11 @@ fn the_workloads_find_their_data_right_and_print_json() {
 fn the_table_shows_the_function_table_of_each_memory_kind() {
     let table = printed("get_8 --ranks 3");
     let words: Vec<_> = table.lines().last().unwrap().split_whitespace().step_by(2).collect();
-    assert_eq!(words, ["get_8", "direct", "direct", "generic", "generic"], "{table}");
+    assert_eq!(
+        words,
+        ["get_8", "direct", "direct", "generic", "generic", "direct", "generic"],
+        "{table}"
+    );
 }
 
 #[test]

@@ -7,10 +7,9 @@ mod recent;
 mod registry;
 mod store;
 
+use std::collections::BTreeMap;
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
-use rustc_hash::FxHashMap;
 
 use self::class::Class;
 use self::heap::{Heap, Purpose};
@@ -19,7 +18,9 @@ use self::registry::Registry;
 pub use self::registry::{Attached, Location};
 use self::store::Store;
 use crate::fork::ForkMark;
-use crate::{Error, MemoryFile, Piece, Result, pages};
+use crate::memory_file::RankFiles;
+use crate::shared_heap::Interface;
+use crate::{Error, Piece, Result, pages};
 
 /// Memory that the ranks of this node can map. It behaves like `malloc`'s: pages are committed when first touched,
 /// freed memory goes back to the kernel, and a forked child has its own copy. All of it is unmapped with the channel.
@@ -31,10 +32,14 @@ pub struct Arena {
 }
 
 impl Arena {
-    /// `files` holds the file of each rank on this node, this one included.
-    pub(crate) fn new(rank: usize, files: FxHashMap<usize, Arc<MemoryFile>>) -> Result<Self> {
-        let file = files[&rank].clone();
-        let registry = Arc::new(Registry::new(rank, files));
+    /// `files` holds the files of each rank on this node, this one included.
+    pub(crate) fn new(
+        rank: usize,
+        files: BTreeMap<usize, RankFiles>,
+        shared_heap: Option<&'static Interface>,
+    ) -> Result<Self> {
+        let file = files[&rank].blocks.clone();
+        let registry = Arc::new(Registry::new(rank, files, shared_heap));
         let heap = Heap::new(Store::new(rank, file, registry.clone()));
         Ok(Self {
             recent: Recent::default(),
@@ -85,12 +90,16 @@ impl Arena {
     /// Keeps the allocation that holds `address`, if there is one, from ever being reused: a peer may still write to
     /// it. It can be freed as usual. Local.
     pub fn quarantine(&self, address: *const u8) {
-        if let Some(start) = self.heap().ok().and_then(|mut heap| heap.quarantine(address.addr())) {
+        if !self.registry.quarantine_in_heap(address.addr())
+            && let Some(start) =
+                self.heap().ok().and_then(|mut heap| heap.quarantine(address.addr()))
+        {
             self.recent.forget(start);
         }
     }
 
-    /// Where the whole of a range lies, if that is in one block, this rank's or an attached one. Local.
+    /// Where the whole of a range lies, if that is in one block, this rank's or an attached one, or in the
+    /// shared heap. Local.
     pub fn locate(&self, address: *const u8, len: usize) -> Option<Location> {
         self.refuse_forked_child().ok()?;
         self.registry.locate(address.addr(), len)

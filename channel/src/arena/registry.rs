@@ -14,18 +14,25 @@ use bytemuck::{Pod, Zeroable};
 use rustc_hash::FxHashMap;
 
 use crate::fork::Inheritance;
-use crate::{Error, Mapping, MemoryFile, Result, machine, mate, pages};
+use crate::memory_file::RankFiles;
+use crate::shared_heap::Interface;
+use crate::{Error, Mapping, Result, machine, mate, pages};
 
 /// Bounds on the unused mappings that are kept, for each rank on the node.
 const IDLE_BLOCKS: usize = 16;
 const IDLE_BYTES: u64 = 512 << 20;
+
+pub(super) const ARENA_FILE: u32 = 0;
+const HEAP_FILE: u32 = 1;
 
 /// A byte of shared memory, in terms that every rank on the node understands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct Location {
     /// The rank whose file holds the block.
-    pub owner: u64,
+    pub owner: u32,
+    /// Which of its files that is: 0 for its arena's, or 1 for its shared heap's.
+    pub file: u32,
     /// Where the block starts in that file.
     pub block_start: u64,
     /// The length of the block.
@@ -47,7 +54,7 @@ pub(super) struct Block {
     /// Its first byte, when it was mapped.
     pub location: Location,
     pub address: NonNull<u8>,
-    /// Adopted pages have none, and stay for ever.
+    /// Adopted pages and the shared heap have none, and stay for ever.
     pub _mapping: Option<Mapping>,
 }
 
@@ -74,7 +81,8 @@ impl Attached {
 
 pub(super) struct Registry {
     rank: usize,
-    files: FxHashMap<usize, Arc<MemoryFile>>,
+    files: BTreeMap<usize, RankFiles>,
+    heap: Option<&'static Interface>,
     blocks: Mutex<Blocks>,
 }
 
@@ -102,7 +110,7 @@ impl Blocks {
     /// Unmaps the peers' blocks that nothing uses, if they exceed the bounds for `ranks` ranks.
     fn trim(&mut self, own_rank: usize, ranks: usize) {
         let is_idle = |block: &&Arc<Block>| {
-            block.location.owner != own_rank as u64 && Arc::strong_count(block) == 1
+            block.location.owner != own_rank as u32 && Arc::strong_count(block) == 1
         };
         let idle: Vec<_> =
             self.by_location.values().filter(is_idle).map(|block| block.location).collect();
@@ -114,8 +122,12 @@ impl Blocks {
 }
 
 impl Registry {
-    pub fn new(rank: usize, files: FxHashMap<usize, Arc<MemoryFile>>) -> Self {
-        Self { rank, files, blocks: Mutex::default() }
+    pub fn new(
+        rank: usize,
+        files: BTreeMap<usize, RankFiles>,
+        heap: Option<&'static Interface>,
+    ) -> Self {
+        Self { rank, files, heap, blocks: Mutex::default() }
     }
 
     pub fn insert(&self, block: Block) -> Arc<Block> {
@@ -142,9 +154,32 @@ impl Registry {
         let blocks = self.blocks();
         let last = blocks.by_address.range(..address + len).next_back();
         last.is_some_and(|(start, block)| start + block.block_len as usize > address)
+            || self.locate_in_heap(address, 1).is_some()
     }
 
     pub fn locate(&self, address: usize, len: usize) -> Option<Location> {
+        self.locate_in_heap(address, len).or_else(|| self.locate_in_blocks(address, len))
+    }
+
+    /// Keeps a block of the shared heap from ever being reused. False if the address is not there.
+    pub fn quarantine_in_heap(&self, address: usize) -> bool {
+        let heap = self.locate_in_heap(address, 1).and(self.heap);
+        heap.map(|heap| (heap.quarantine)(address)).is_some()
+    }
+
+    fn locate_in_heap(&self, address: usize, len: usize) -> Option<Location> {
+        let extent = (self.heap?.locate)(address, len);
+        (extent.len != 0).then_some(Location {
+            owner: self.rank as u32,
+            file: HEAP_FILE,
+            block_start: extent.start,
+            block_len: extent.len,
+            offset: extent.offset,
+            generation: extent.generation,
+        })
+    }
+
+    fn locate_in_blocks(&self, address: usize, len: usize) -> Option<Location> {
         let blocks = self.blocks();
         let (start, &block) = blocks.by_address.range(..=address).next_back()?;
         let offset = (address - start) as u64;
@@ -154,6 +189,9 @@ impl Registry {
     pub fn attach(&self, location: Location) -> Result<Attached> {
         if location.offset > location.block_len {
             return Err(Error::Location(location));
+        }
+        if (location.owner as usize, location.file) == (self.rank, HEAP_FILE) {
+            return self.attach_own_heap(location).ok_or(Error::Location(location));
         }
         let mut blocks = self.blocks();
         let block = match blocks.by_location.get(&location.block()) {
@@ -172,15 +210,26 @@ impl Registry {
         Ok(Attached { block, offset: location.offset as usize })
     }
 
+    fn attach_own_heap(&self, location: Location) -> Option<Attached> {
+        let start = (self.heap?.address_of)(location.block_start);
+        self.locate_in_heap(start, location.block_len as usize)?;
+        let address = NonNull::with_exposed_provenance(start.try_into().ok()?);
+        let block = Arc::new(Block { location, address, _mapping: None });
+        Some(Attached { block, offset: location.offset as usize })
+    }
+
     #[cold]
     fn map(&self, blocks: &mut Blocks, location: Location) -> Result<Arc<Block>> {
         let Location { owner, block_start: start, block_len: len, .. } = location;
         // This rank's live blocks are all registered already.
-        let file = self.files.get(&(owner as usize)).filter(|_| owner != self.rank as u64);
+        let files = self.files.get(&(owner as usize)).filter(|_| owner != self.rank as u32);
+        let file = files.and_then(|files| match location.file {
+            ARENA_FILE if start >= mate::header_len() as u64 => Some(&files.blocks),
+            HEAP_FILE => files.heap.as_ref(),
+            _ => None,
+        });
         let file = file.ok_or(Error::Location(location))?;
-        let is_block = start >= mate::header_len() as u64
-            && start.is_multiple_of(machine::page_size() as u64)
-            && len > 0;
+        let is_block = start.is_multiple_of(machine::page_size() as u64) && len > 0;
         if !is_block || start.saturating_add(len) > file.size()? {
             return Err(Error::Location(location));
         }

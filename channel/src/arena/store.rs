@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use super::registry::{Block, Location, Registry};
+use super::registry::{ARENA_FILE, Block, Location, Registry};
 use crate::fork::Inheritance;
 use crate::{Allocator, Error, Limit, MemoryFile, Result, adoption, machine, mate};
 
@@ -82,7 +82,8 @@ impl Store {
             Ok(mapping)
         });
         let location = Location {
-            owner: self.rank as u64,
+            owner: self.rank as u32,
+            file: ARENA_FILE,
             block_start,
             block_len: len as u64,
             offset: 0,

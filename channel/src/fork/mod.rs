@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::ops::Range;
 use std::ptr::with_exposed_provenance;
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 pub(crate) use self::mark::ForkMark;
 use self::replacement::{Replacement, Replacements};
@@ -47,8 +47,12 @@ impl Region {
     /// The region is mapped, and as many zero bytes at `to` are writable.
     pub unsafe fn copy_to(&self, to: *mut u8) {
         for part in self.file.touched(self.offset, self.addresses.len()) {
-            let from = with_exposed_provenance(self.addresses.start + part.start);
-            pages::copy_onto_zeros(to.add(part.start), from, part.len());
+            let (to, len) = (to.add(part.start), part.len());
+            // The file is the better source: the program may have protected pages of its mapping.
+            if !self.file.read(self.offset + part.start as u64, to, len) {
+                let from = with_exposed_provenance(self.addresses.start + part.start);
+                pages::copy_onto_zeros(to, from, len);
+            }
         }
     }
 }
@@ -79,16 +83,41 @@ impl NoFork {
     pub fn remove(&mut self, address: usize) {
         self.0.remove(&address);
     }
+}
 
-    fn vital(&self) -> impl Iterator<Item = &Region> {
-        self.0.values().filter(|region| region.inheritance == Inheritance::VitalCopy)
-    }
+/// A heap in shared memory, which must not change while it is copied.
+pub(crate) trait Heap: Sync {
+    /// Stops every change, and returns what is to be copied. Nothing is allocated until `unlock`.
+    unsafe fn lock(&self) -> Option<Region>;
+    unsafe fn unlock(&self, is_child: bool);
+}
+
+static HEAP: OnceLock<&'static dyn Heap> = OnceLock::new();
+
+pub(crate) fn set_heap(heap: &'static dyn Heap) {
+    register_handlers();
+    HEAP.get_or_init(|| heap);
 }
 
 /// A fork that is under way.
 struct Fork {
-    regions: NoFork,
     trap: Option<trap::Trap>,
+    /// The heap that is locked, and its shared part.
+    heap: Option<(&'static dyn Heap, Option<Region>)>,
+    /// It is dropped last, since another fork may begin as soon as it is.
+    regions: NoFork,
+}
+
+impl Fork {
+    fn regions(&self) -> impl Iterator<Item = &Region> {
+        self.regions.0.values().chain(self.heap.iter().flat_map(|(_, region)| region))
+    }
+
+    fn set_vital_regions_inherited(&self, is_inherited: bool) {
+        for region in self.regions().filter(|it| it.inheritance == Inheritance::VitalCopy) {
+            Replacement::set_inherited(region, is_inherited);
+        }
+    }
 }
 
 /// Addresses among this library's statics that must stay private, since a child reads them first.
@@ -112,25 +141,27 @@ extern "C" fn register_handlers() {
 
 unsafe extern "C" fn prepare() {
     let regions = NoFork::new();
-    let trap = (!regions.0.is_empty()).then(|| {
-        let replacements = Replacements::of(regions.0.len(), regions.0.values());
-        regions.vital().for_each(|region| Replacement::set_inherited(region, false));
-        trap::Trap::new(replacements)
-    });
-    trap::begin(Fork { regions, trap });
+    let mut fork = Fork { regions, heap: HEAP.get().map(|&heap| (heap, heap.lock())), trap: None };
+    let count = fork.regions().count();
+    if count != 0 {
+        let replacements = Replacements::of(count, fork.regions());
+        fork.set_vital_regions_inherited(false);
+        fork.trap = Some(trap::Trap::new(replacements));
+    }
+    trap::begin(fork);
 }
 
 unsafe extern "C" fn in_parent() {
-    if let Some(Fork { regions, trap: Some(trap) }) = trap::end() {
-        regions.vital().for_each(|region| Replacement::set_inherited(region, true));
-        trap.replacements.discard();
-    }
+    let Some(fork) = trap::end() else { return };
+    fork.set_vital_regions_inherited(true);
+    fork.trap.iter().for_each(|trap| trap.replacements.discard());
+    fork.heap.iter().for_each(|(heap, _)| heap.unlock(false));
 }
 
 unsafe extern "C" fn in_child() {
-    if let Some(Fork { mut regions, trap: Some(mut trap) }) = trap::end() {
-        trap.replacements.install();
-        // Freeing could wait for a heap whose own handler has yet to unlock it.
-        mem::forget(mem::take(&mut *regions.0));
-    }
+    trap::install();
+    let Some(mut fork) = trap::end() else { return };
+    // Freeing could wait for a heap whose own handler has yet to unlock it.
+    mem::forget(mem::take(&mut *fork.regions.0));
+    fork.heap.iter().for_each(|(heap, _)| heap.unlock(true));
 }

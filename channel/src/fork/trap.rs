@@ -86,8 +86,20 @@ pub(super) unsafe fn begin(fork: Fork) {
     (*state()).is_forking = true;
 }
 
+/// Gives the child its memory, unless it has that already.
+///
 /// # Safety
-/// This thread has just forked, and touches no shared mapping before it has dealt with the result.
+/// This is the child of a fork.
+pub(super) unsafe fn install() {
+    trap().into_iter().for_each(|trap| trap.replacements.install());
+}
+
+unsafe fn trap() -> Option<&'static mut Trap> {
+    (*state()).is_forking.then(|| (*state()).fork.assume_init_mut().trap.as_mut())?
+}
+
+/// # Safety
+/// This thread has just forked.
 pub(super) unsafe fn end() -> Option<Fork> {
     mem::take(&mut (*state()).is_forking).then(|| (*state()).fork.assume_init_read())
 }
@@ -99,7 +111,7 @@ unsafe extern "C" fn on_fault(_: c_int) {
     if !is_child && gettid() != (*state).forking_thread {
         // The fault is the program's own, and reaches its handler once the fork is over.
         libc::sched_yield();
-    } else if let Some(trap) = &mut (*state).fork.assume_init_mut().trap {
+    } else if let Some(trap) = trap() {
         if is_child {
             trap.replacements.install();
         }

@@ -1,11 +1,13 @@
-//! Passes a rank's memory file to its mates over abstract Unix sockets, which leave nothing behind.
+//! Passes a rank's memory files to its local peers over abstract Unix sockets, which leave nothing behind.
 //!
 //! Anyone can connect to such a socket, or take a name that has fallen free. So both ends ask the kernel who the other
 //! is: a file goes only to, and is taken only from, the very process that the host's allgather named.
 
 use std::io::{IoSlice, IoSliceMut};
+use std::iter;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixListener;
+use std::sync::Arc;
 
 use nix::sys::socket::{
     AddressFamily, Backlog, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType,
@@ -15,16 +17,17 @@ use nix::sys::socket::{
 use nix::unistd::geteuid;
 
 use super::layout::Card;
+use crate::memory_file::RankFiles;
 use crate::{Error, MemoryFile, Result};
 
 /// This rank's listening socket. No call on it blocks.
-pub(super) struct Mailbox<'a> {
+pub(super) struct Listener<'a> {
     listener: UnixListener,
     cards: &'a [Card],
     rank: usize,
 }
 
-impl<'a> Mailbox<'a> {
+impl<'a> Listener<'a> {
     pub fn open(cards: &'a [Card], rank: usize) -> Result<Self> {
         let open = || -> nix::Result<_> {
             let listener = new_socket()?;
@@ -33,21 +36,24 @@ impl<'a> Mailbox<'a> {
             Ok(listener.into())
         };
         Ok(Self {
-            listener: open().map_err(|cause| Error::system("listen for node-mates", cause))?,
+            listener: open()
+                .map_err(|cause| Error::system("listen for the ranks of this node", cause))?,
             cards,
             rank,
         })
     }
 
-    /// Leaves `file` in the mailbox of rank `to`.
-    pub fn send(&self, to: usize, file: &MemoryFile) -> Result<()> {
+    /// Queues `files` at the listener of rank `to`.
+    pub fn send(&self, to: usize, files: &RankFiles) -> Result<()> {
         let send = || {
             let stream = new_socket()?;
             connect(stream.as_raw_fd(), &address(&self.cards[to])?)?;
             if peer_process(&stream) != Some(self.cards[to].process) {
                 return Err(nix::Error::EACCES);
             }
-            let (sender, files) = (self.rank.to_ne_bytes(), [file.as_fd().as_raw_fd()]);
+            let sender = self.rank.to_ne_bytes();
+            let files = iter::once(&files.blocks).chain(&files.heap);
+            let files: Vec<_> = files.map(|file| file.as_fd().as_raw_fd()).collect();
             let rights = [ControlMessage::ScmRights(&files)];
             sendmsg::<()>(
                 stream.as_raw_fd(),
@@ -57,22 +63,24 @@ impl<'a> Mailbox<'a> {
                 None,
             )
         };
-        send().map(drop).map_err(|cause| Error::system("pass shared memory to a node-mate", cause))
+        send()
+            .map(drop)
+            .map_err(|cause| Error::system("pass shared memory to a rank on this node", cause))
     }
 
-    /// Takes a file that one of `mates` has left here, and says whose it is.
-    pub fn receive(&self, mates: &[usize]) -> Result<(usize, MemoryFile)> {
-        const ACTION: &str = "receive shared memory from a node-mate";
+    /// Takes the files that one of `peers` has sent, and says whose they are.
+    pub fn receive(&self, peers: &[usize]) -> Result<(usize, RankFiles)> {
+        const ACTION: &str = "receive shared memory from a rank on this node";
         let stream = loop {
             let (stream, _) =
                 self.listener.accept().map_err(|cause| Error::system(ACTION, cause))?;
             let process = peer_process(&stream);
-            if mates.iter().any(|&mate| Some(self.cards[mate].process) == process) {
+            if peers.iter().any(|&peer| Some(self.cards[peer].process) == process) {
                 break stream;
             }
         };
         let mut sender = [0; size_of::<usize>()];
-        let (mut parts, mut space) = ([IoSliceMut::new(&mut sender)], nix::cmsg_space!(RawFd));
+        let (mut parts, mut space) = ([IoSliceMut::new(&mut sender)], nix::cmsg_space!([RawFd; 2]));
         // Connections are accepted in order, and this round's were all complete before the last allgather.
         let message = recvmsg::<()>(
             stream.as_raw_fd(),
@@ -82,14 +90,16 @@ impl<'a> Mailbox<'a> {
         )
         .map_err(|cause| Error::system(ACTION, cause))?;
         // The kernel truncates the control data when it finds no free descriptor.
-        let file = match message.cmsgs().map_err(|_| Error::open_files())?.next() {
-            // SAFETY: the kernel has just opened this descriptor for us.
-            Some(ControlMessageOwned::ScmRights(files)) => unsafe {
-                OwnedFd::from_raw_fd(files[0])
-            },
-            _ => return Err(Error::system(ACTION, nix::Error::ECONNRESET)),
+        let descriptors = match message.cmsgs().map_err(|_| Error::open_files())?.next() {
+            Some(ControlMessageOwned::ScmRights(descriptors)) => descriptors,
+            _ => Vec::new(),
         };
-        Ok((usize::from_ne_bytes(sender), file.into()))
+        let mut files = descriptors.into_iter().map(|descriptor| {
+            // SAFETY: the kernel has just opened this descriptor for us.
+            Arc::new(MemoryFile::from(unsafe { OwnedFd::from_raw_fd(descriptor) }))
+        });
+        let blocks = files.next().ok_or_else(|| Error::system(ACTION, nix::Error::ECONNRESET))?;
+        Ok((usize::from_ne_bytes(sender), RankFiles { blocks, heap: files.next() }))
     }
 }
 
@@ -116,6 +126,10 @@ fn peer_process(stream: &impl AsFd) -> Option<u32> {
 mod tests {
     use super::*;
 
+    fn files() -> RankFiles {
+        RankFiles { blocks: Arc::new(MemoryFile::create("test", 0).unwrap()), heap: None }
+    }
+
     /// Cards of two ranks in this process, and the same with rank 1 said to be another process.
     fn cards() -> ([Card; 2], [Card; 2]) {
         let honest = [Card::own().unwrap(), Card::own().unwrap()];
@@ -128,8 +142,8 @@ mod tests {
     fn a_listener_that_is_not_the_named_process_gets_no_file() {
         let (_, cards) = cards();
         let (sender, outsider) =
-            (Mailbox::open(&cards, 0).unwrap(), Mailbox::open(&cards, 1).unwrap());
-        let refused = sender.send(1, &MemoryFile::create("test", 0).unwrap()).unwrap_err();
+            (Listener::open(&cards, 0).unwrap(), Listener::open(&cards, 1).unwrap());
+        let refused = sender.send(1, &files()).unwrap_err();
         assert!(refused.to_string().contains("Permission denied"), "{refused}");
         assert!(outsider.receive(&[0]).is_err());
     }
@@ -139,8 +153,8 @@ mod tests {
         let (honest, elsewhere) = cards();
         for (cards, taken) in [(&honest, true), (&elsewhere, false)] {
             let (receiver, sender) =
-                (Mailbox::open(cards, 0).unwrap(), Mailbox::open(cards, 1).unwrap());
-            sender.send(0, &MemoryFile::create("test", 0).unwrap()).unwrap();
+                (Listener::open(cards, 0).unwrap(), Listener::open(cards, 1).unwrap());
+            sender.send(0, &files()).unwrap();
             assert_eq!(receiver.receive(&[1]).is_ok(), taken);
         }
     }

@@ -62,7 +62,7 @@ pub(crate) struct Layout {
     /// For each rank, the lowest rank on its node.
     pub nodes: Box<[u32]>,
     pub oversubscribed: bool,
-    pub(super) files_per_round: usize,
+    pub(super) peers_per_round: usize,
     /// The same on every rank.
     pub(super) rounds: usize,
 }
@@ -81,17 +81,23 @@ impl Layout {
             *placed += 1;
             nodes.push(*node);
         }
-        // The kernel counts all of a user's descriptors in flight against `ulimit -n`, and two rounds can overlap. They
-        // must also fit a listener's backlog, which is 128 on older kernels.
+        // The kernel counts all of a user's descriptors in flight against `ulimit -n`, a rank sends up to two,
+        // and two rounds can overlap. They must also fit a listener's backlog, which is 128 on older kernels.
         let most = filling.values().map(|&(_, placed)| placed).max().unwrap_or(1);
         let open_files = cards.iter().map(|card| card.open_files).min().unwrap_or(0) as usize;
-        let files_per_round = (open_files / 4 / most).clamp(1, 32);
+        let peers_per_round = (open_files / 8 / most).clamp(1, 32);
         Self {
             nodes: nodes.into(),
             oversubscribed: oversubscribed(cards, &cards[rank]),
-            files_per_round,
-            rounds: (most.min(capacity) - 1).div_ceil(files_per_round),
+            peers_per_round,
+            rounds: (most.min(capacity) - 1).div_ceil(peers_per_round),
         }
+    }
+
+    /// The other ranks on the node of `rank`, starting with the one after it.
+    pub(super) fn ranks_beside(&self, rank: usize) -> impl Iterator<Item = usize> {
+        let others = (rank + 1..self.nodes.len()).chain(0..rank);
+        others.filter(move |&other| self.nodes[other] == self.nodes[rank])
     }
 }
 

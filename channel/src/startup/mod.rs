@@ -1,4 +1,4 @@
-//! Start-up: the ranks compare builds and settings, work out the nodes, and hand their files to their mates.
+//! Start-up: the ranks compare builds and settings, work out the nodes, and hand their files to their local peers.
 //!
 //! A rank waits for others only in the host's allgather, and each step that can fail is followed by one that carries
 //! the outcome. So a failure reaches every rank and leaves none waiting.
@@ -11,9 +11,11 @@ use std::sync::{Arc, Once};
 
 use bytemuck::Pod;
 
-use self::handover::Mailbox;
+use self::handover::Listener;
 use self::layout::{Card, Layout};
 use crate::life_lock::LifeLock;
+use crate::memory_file::RankFiles;
+use crate::shared_heap::Interface;
 use crate::{Arena, Error, Host, MAX_RANKS, Mate, MemoryFile, Result, Settings, mate};
 
 /// Raised whenever shared structures or packets change within one version.
@@ -51,59 +53,65 @@ pub(crate) fn start(host: &dyn Host, settings: &Settings) -> Result<Started> {
 
     let cards = gather(host, &agree(host, Card::own())?)?;
     let layout = Layout::new(&cards, rank, settings.ranks_per_node);
-    let files = exchange_files(host, &cards, &layout)?;
-    agree(host, files.and_then(|files| attach(rank, layout, files)))
+    let (heap, own, listener) = agree(host, prepare(rank, &cards, &layout))?;
+    let files = exchange_files(host, &layout, own, listener)?;
+    agree(host, files.and_then(|files| attach(rank, layout, files, heap)))
 }
 
-/// Returns the file of each rank on this node. The last round's failure is left for the caller to spread.
+type Heap = Option<&'static Interface>;
+
+fn prepare<'a>(
+    rank: usize,
+    cards: &'a [Card],
+    layout: &Layout,
+) -> Result<(Heap, RankFiles, Option<Listener<'a>>)> {
+    let blocks = Arc::new(MemoryFile::create("transom", mate::header_len() as u64)?);
+    let (heap, heap_file) = Interface::find()?.unzip();
+    let has_peers = layout.ranks_beside(rank).next().is_some();
+    let listener = has_peers.then(|| Listener::open(cards, rank)).transpose()?;
+    Ok((heap, RankFiles { blocks, heap: heap_file.map(Arc::new) }, listener))
+}
+
+/// Returns the files of each rank on this node. The last round's failure is left for the caller to spread.
 fn exchange_files(
     host: &dyn Host,
-    cards: &[Card],
     layout: &Layout,
-) -> Result<Result<Vec<(usize, MemoryFile)>>> {
-    let rank = host.rank();
-    // Each rank starts with the mate after it, so that in every round each gets as many files as it sends.
-    let mut mates: Vec<usize> =
-        (0..cards.len()).filter(|&other| layout.nodes[other] == layout.nodes[rank]).collect();
-    let position = mates.partition_point(|&mate| mate < rank);
-    mates.rotate_left(position);
-    let others = &mates[1..];
-    let prepare = || {
-        Ok((
-            MemoryFile::create("transom", mate::header_len() as u64)?,
-            (!others.is_empty()).then(|| Mailbox::open(cards, rank)).transpose()?,
-        ))
-    };
-    let (own, mailbox) = agree(host, prepare())?;
-
-    let mut files = Vec::with_capacity(mates.len());
+    own: RankFiles,
+    listener: Option<Listener>,
+) -> Result<Result<BTreeMap<usize, RankFiles>>> {
+    // Each rank starts with the peer after it, so that in every round each gets as many files as it sends.
+    let peers: Vec<usize> = layout.ranks_beside(host.rank()).collect();
+    let mut files = BTreeMap::new();
     let mut outcome = Ok(());
-    let mut batches = others.chunks(layout.files_per_round);
+    let mut batches = peers.chunks(layout.peers_per_round);
     for _ in 0..layout.rounds {
-        let turn = mailbox.as_ref().zip(batches.next());
-        if let Some((mailbox, batch)) = turn {
+        let turn = listener.as_ref().zip(batches.next());
+        if let Some((listener, batch)) = turn {
             outcome =
-                outcome.and_then(|()| batch.iter().try_for_each(|&to| mailbox.send(to, &own)));
+                outcome.and_then(|()| batch.iter().try_for_each(|&to| listener.send(to, &own)));
         }
         agree(host, outcome)?;
-        outcome = turn.map_or(Ok(()), |(mailbox, batch)| {
-            batch.iter().try_for_each(|_| mailbox.receive(others).map(|file| files.push(file)))
+        outcome = turn.map_or(Ok(()), |(listener, batch)| {
+            batch.iter().try_for_each(|_| listener.receive(&peers).map(|it| files.extend([it])))
         });
     }
-    files.push((rank, own));
+    files.insert(host.rank(), own);
     Ok(outcome.map(|()| files))
 }
 
-fn attach(rank: usize, layout: Layout, files: Vec<(usize, MemoryFile)>) -> Result<Started> {
-    let files: BTreeMap<_, _> =
-        files.into_iter().map(|(owner, file)| (owner, Arc::new(file))).collect();
+fn attach(
+    rank: usize,
+    layout: Layout,
+    files: BTreeMap<usize, RankFiles>,
+    heap: Heap,
+) -> Result<Started> {
     let mut mates = Vec::new();
-    for (&owner, file) in &files {
+    for (&owner, files) in &files {
         mates.resize_with(owner - layout.nodes[rank] as usize, || None);
-        mates.push(Some(Mate::new(owner, file.clone())?));
+        mates.push(Some(Mate::new(owner, files.blocks.clone())?));
     }
-    let life_lock = LifeLock::take(&files[&rank])?;
-    let arena = Arena::new(rank, files.into_iter().collect())?;
+    let life_lock = LifeLock::take(&files[&rank].blocks)?;
+    let arena = Arena::new(rank, files, heap)?;
     Ok(Started { layout, mates: mates.into(), arena, life_lock })
 }
 

@@ -6,6 +6,7 @@
 #[allow(dead_code)]
 #[path = "../../../src/cli/bench"]
 mod bench {
+    pub mod allocator;
     pub mod fixture;
     pub mod timing;
     pub mod yardstick;

@@ -14,6 +14,7 @@ enum Command {
 
 fn main() -> transom::Result<()> {
     let Command::Bench(args) = Command::parse();
+    bench::allocator::start_shared_heap();
     let (universe, _) =
         mpi::initialize_with_threading(Threading::Multiple).expect("MPI starts once");
     args.measure(&transom_rsmpi::world(&universe.world())?)

@@ -5,6 +5,7 @@ use std::fmt;
 use clap::ValueEnum;
 use transom::{Address, Cells, Displacement, LockKind, Memory, Plain, Result, Window};
 
+use super::allocator::on_shared_heap;
 use super::timing::{Bench, Outcome, Timing};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -19,6 +20,12 @@ pub enum MemoryKind {
     Heap,
     /// Heap memory attached to a dynamic window
     Dynamic,
+    /// A window over the heap, when that is SharedHeap
+    #[value(alias = "shared-heap")]
+    SharedHeap,
+    /// SharedHeap memory attached to a dynamic window
+    #[value(alias = "shared-dynamic")]
+    SharedDynamic,
 }
 
 impl fmt::Display for MemoryKind {
@@ -61,12 +68,16 @@ impl<T: Plain> Places<T> {
 impl Bench<'_> {
     /// A window of `len` zeroed elements a rank. Collective.
     pub fn open<T: Plain>(&self, len: usize) -> Result<(Window<'static, T>, Places<T>)> {
-        let heap = || Memory::from(bytemuck::zeroed_vec(len));
+        let vector = || Memory::from(bytemuck::zeroed_vec(len));
+        let heap = || match self.memory {
+            MemoryKind::SharedHeap | MemoryKind::SharedDynamic => on_shared_heap(vector),
+            _ => vector(),
+        };
         let window = match self.memory {
             MemoryKind::Allocate => self.world.allocate(len)?,
             MemoryKind::AllocMem => self.world.create(self.world.alloc_mem(len)?)?,
-            MemoryKind::Heap => self.world.create(heap())?,
-            MemoryKind::Dynamic => {
+            MemoryKind::Heap | MemoryKind::SharedHeap => self.world.create(heap())?,
+            MemoryKind::Dynamic | MemoryKind::SharedDynamic => {
                 let (window, mine) = (self.world.create_dynamic()?, heap());
                 let starts = self.world.allgather(window.attach(mine.clone())?)?;
                 return Ok((window, Places { mine, starts }));

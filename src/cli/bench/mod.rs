@@ -1,5 +1,6 @@
 //! `transom bench`: workloads that check their data, timed through the safe API.
 
+pub mod allocator;
 mod cases;
 mod chart;
 mod curve;
@@ -55,6 +56,7 @@ struct Job {
 
 impl Job {
     fn run(&self, body: impl FnOnce(&World) -> Result<()>) -> Result<()> {
+        allocator::start_shared_heap();
         Launch::new(self.ranks as usize).or_join().run(body)
     }
 }
