@@ -20,16 +20,18 @@ pub trait Plain: Pod + Send + Sync {}
 impl<T: Pod + Send + Sync> Plain for T {}
 
 /// A type that accumulates and reductions work on. MPI's table says which [`Op`](crate::Op) goes
-/// with which; any other pair is an error.
+/// with which; any other pair is an error. An array of numbers, such as `[f64; 3]`, is combined
+/// number by number.
 pub trait Number: Plain + sealed::Number {}
 
-/// A type that compare-and-swap works on.
+/// An integer, or [`Logical`].
 pub trait Integer: Number {}
 
 pub(crate) mod sealed {
-    /// `ELEMENT.extent()` is the type's size, which the engine's pointer arithmetic relies on.
+    /// `LANES * ELEMENT.extent()` is the type's size, which the engine's pointer arithmetic relies on.
     pub trait Number {
         const ELEMENT: super::Element;
+        const LANES: usize = 1;
     }
 
     pub trait Paired: super::Plain {
@@ -148,4 +150,26 @@ numbers! {
     Located<f64> => DoubleInt,
     Located<i32> => IntInt,
     Located<i64> => LongInt,
+}
+
+impl<T: Number, const N: usize> sealed::Number for [T; N] {
+    const ELEMENT: Element = {
+        assert!(T::ELEMENT.size() == T::ELEMENT.extent(), "an array of padded pairs is no number");
+        T::ELEMENT
+    };
+    const LANES: usize = N * T::LANES;
+}
+
+impl<T: Number, const N: usize> Number for [T; N] {}
+
+/// The unsigned integer of `T`'s size, if there is one.
+pub(crate) const fn word_of<T>() -> Option<Element> {
+    match size_of::<T>() {
+        1 => Some(Element::U8),
+        2 => Some(Element::U16),
+        4 => Some(Element::U32),
+        8 => Some(Element::U64),
+        16 => Some(Element::U128),
+        _ => None,
+    }
 }

@@ -42,8 +42,9 @@ pub use raw::{
 pub use runtime::{Bind, JobFailure, JobHost, Launch, exit_job, job_exit_status, on_job_exit};
 pub use transom_channel::SharedHeap;
 pub use window::{
-    Access, Address, At, Cell, Cells, Displacement, Endpoint, Epoch, Exposure, Fence, Layout,
-    Memory, Passive, Pending, Sink, Source, Target, View, Window,
+    Access, Address, At, Cell, Cells, Displacement, Endpoint, Epoch, Exposure, Fence, Joint,
+    JointEpoch, JointFence, Layout, LocalMut, Memory, OpenWindow, Passive, Pending, Sink, Source,
+    Target, View, Window, WindowSet, fence, lock_all,
 };
 pub use world::{Message, World, init};
 

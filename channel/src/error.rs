@@ -64,20 +64,6 @@ pub enum Error {
     /// A location is not within a node-mate's shared memory.
     #[error("{0:?} is not within the shared memory of a rank on this node")]
     Location(crate::Location),
-    /// A group was given a rank twice.
-    #[error("rank {rank} is listed twice")]
-    RepeatedRank {
-        /// That rank.
-        rank: usize,
-    },
-    /// A rank is not in a group.
-    #[error("there is no rank {rank} in a group of {size}")]
-    NoSuchRank {
-        /// That rank.
-        rank: usize,
-        /// The size of the group.
-        size: usize,
-    },
     /// The call was made in a process forked from a rank.
     #[error("a process forked from a rank cannot use the job")]
     Forked,

@@ -54,6 +54,12 @@ pub trait Host: Send + Sync + 'static {
     /// Local.
     fn progress(&self) {}
 
+    /// Whether the host may have traffic of its own that only [`progress`](Self::progress) on this
+    /// thread moves. While it does, a wait calls that on each turn and never sleeps. Local.
+    fn needs_progress(&self) -> bool {
+        false
+    }
+
     /// Blocks until a frame may have come or `limit` has passed. Returns `false` at once if this host cannot block.
     /// Local.
     fn wait_for_frame(&self, _limit: Duration) -> bool {

@@ -17,6 +17,8 @@ mod attendance;
 mod barrier;
 #[path = "../../sync/src/counter.rs"]
 mod counter;
+#[path = "../../sync/src/detach.rs"]
+mod detach;
 #[path = "../../sync/src/doorbell.rs"]
 mod doorbell;
 #[path = "../../sync/src/fairness.rs"]
@@ -37,5 +39,7 @@ mod queue;
 mod queue_lock;
 #[path = "../../sync/src/set_once.rs"]
 mod set_once;
+#[path = "../../sync/src/slice.rs"]
+mod slice;
 #[path = "../../sync/src/stripe.rs"]
 mod stripe;

@@ -10,7 +10,7 @@
 //! error. A PE whose collective fails abandons the window, which ends the waits of the others.
 
 use super::segment::Segment;
-use crate::raw::collective::Exchange;
+use crate::raw::algorithms::Exchange;
 use crate::raw::{Communicator, ErrorClass, Hints, Signal, TableKind, Window, racing_copy};
 use crate::{Error, Result};
 use bytemuck::{Pod, Zeroable, must_cast};

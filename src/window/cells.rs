@@ -71,7 +71,7 @@ impl<T: Plain> Cells<T> {
     /// plain `T`, for `'a`.
     #[inline]
     pub unsafe fn at<'a>(base: NonNull<T>, len: usize) -> &'a Self {
-        // SAFETY: the caller's promise; `Cell<T>` is laid out as `T`.
+        // SAFETY: the elements stay mapped for `'a`, and `Cell<T>` is laid out as `T`.
         Self::of(unsafe { slice::from_raw_parts(base.as_ptr().cast(), len) })
     }
 

@@ -2,41 +2,72 @@
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::ops::Deref;
 use std::ptr::NonNull;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::{fmt, thread};
 
+use super::handle::Handle;
 use super::{Address, Cells, Memory};
 use crate::{Error, ErrorClass, Flavor, Hints, Plain, Result, TableKind, World, raw};
+
+/// A raw window and the memory that it exposes. Dropping it gives up this rank's share of the window.
+///
+/// It has no [`World`], since a dropped window that waits for its peers must not keep the job running.
+pub(super) struct Share<T: Plain> {
+    raw: ManuallyDrop<raw::Window>,
+    pub(super) memory: Option<Memory<T>>,
+    attached: Mutex<BTreeMap<usize, Vec<Memory<T>>>>,
+}
+
+impl<T: Plain> Deref for Share<T> {
+    type Target = raw::Window;
+
+    #[inline(always)]
+    fn deref(&self) -> &raw::Window {
+        &self.raw
+    }
+}
+
+impl<T: Plain> Drop for Share<T> {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
+        if thread::panicking() {
+            raw.abandon();
+        }
+        let attached = mem::take(self.attached.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let exposed = attached.into_values().flatten().chain(self.memory.take());
+        let mut handles: Vec<Handle> = exposed.map(|memory| memory.handle).collect();
+        handles.iter_mut().for_each(Handle::retire);
+        raw.release(move |raw| handles.iter().filter(|_| !raw.is_freed()).for_each(Handle::taint));
+    }
+}
 
 /// What a rank can do with a window in any epoch or in none. Both [`Window`](super::Window) and
 /// [`Epoch`](super::Epoch) dereference to it.
 pub struct Endpoint<T: Plain> {
     // Fields drop in this order: the window lets go of the memory, and the engine ends last.
-    pub(super) raw: raw::Window,
+    pub(super) raw: Arc<Share<T>>,
+    /// Counts the handles on memory that the window has allocated.
+    pub(super) handle: Handle,
     pub(super) base: NonNull<T>,
     pub(super) len: usize,
-    pub(super) memory: Option<Memory<T>>,
-    attached: Mutex<BTreeMap<usize, Vec<Memory<T>>>>,
-    freed: bool,
     world: World,
 }
 
-// SAFETY: `base` is only reached through cells, and the other fields are `Send + Sync`.
+// SAFETY: `base` points to window memory, which any thread may reach through cells.
 unsafe impl<T: Plain> Send for Endpoint<T> {}
-// SAFETY: as for `Send`.
+// SAFETY: `&self` reaches `base` only through cells, and the other fields are `Sync`.
 unsafe impl<T: Plain> Sync for Endpoint<T> {}
 
 impl<T: Plain> Endpoint<T> {
     pub(super) fn new(world: World, raw: raw::Window, memory: Option<Memory<T>>) -> Result<Self> {
         let (base, len) = elements(raw.base(), raw.size(), raw.rank())?;
-        Ok(Endpoint { raw, base, len, memory, attached: Mutex::default(), freed: false, world })
-    }
-
-    /// The last call on an endpoint: the memory may be gone after it.
-    pub(super) fn free(&mut self) -> Result<()> {
-        self.freed = true;
-        self.raw.free()
+        let raw =
+            Arc::new(Share { raw: ManuallyDrop::new(raw), memory, attached: Mutex::default() });
+        Ok(Endpoint { handle: Handle::new(raw.clone()), raw, base, len, world })
     }
 
     /// This rank's memory; empty in a dynamic window. Local.
@@ -47,7 +78,9 @@ impl<T: Plain> Endpoint<T> {
     }
 
     /// The memory of `rank`, for loads and stores; empty unless this process has it mapped.
-    /// `None` stands for the lowest rank that has any. Local.
+    /// `None` stands for the lowest rank that has any. That rank's
+    /// [`local_mut`](super::Window::local_mut) is then refused until this one's next fence or access
+    /// epoch begins or ends. Local.
     pub fn shared(&self, rank: impl Into<Option<usize>>) -> Result<&Cells<T>> {
         let segment = self.raw.shared_query(rank.into())?;
         let (base, len) = elements(segment.base, segment.size, self.rank())?;
@@ -82,7 +115,7 @@ impl<T: Plain> Endpoint<T> {
     }
 
     fn attached(&self) -> MutexGuard<'_, BTreeMap<usize, Vec<Memory<T>>>> {
-        self.attached.lock().unwrap_or_else(PoisonError::into_inner)
+        self.raw.attached.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Orders this thread's loads and stores of window memory before its later ones, and serves
@@ -162,9 +195,9 @@ impl<T: Plain> Endpoint<T> {
 
 impl<T: Plain> Drop for Endpoint<T> {
     fn drop(&mut self) {
-        // A raw window that was not freed abandons itself.
-        if !self.freed && !thread::panicking() {
-            let _ = self.free();
+        // Not left to the share, which a handle on its memory may keep.
+        if thread::panicking() {
+            self.raw.abandon();
         }
     }
 }
@@ -180,7 +213,7 @@ impl<T: Plain> fmt::Debug for Endpoint<T> {
     }
 }
 
-/// A segment as elements. It can be misaligned when the ranks disagree about `T`.
+/// A segment as elements.
 fn elements<T>(base: *mut u8, size: usize, rank: usize) -> Result<(NonNull<T>, usize)> {
     match NonNull::new(base.cast::<T>()) {
         Some(base) if base.is_aligned() => Ok((base, size / size_of::<T>())),
@@ -188,8 +221,7 @@ fn elements<T>(base: *mut u8, size: usize, rank: usize) -> Result<(NonNull<T>, u
         _ => {
             let (name, align) = (std::any::type_name::<T>(), align_of::<T>());
             let message = format!(
-                "rank {rank} finds window memory at {base:p}, but {name} needs a multiple of \
-                 {align}; give the window the same element type on every rank"
+                "rank {rank} finds window memory at {base:p}, but {name} needs a multiple of {align}"
             );
             Err(Error::new(ErrorClass::Type, message))
         }

@@ -6,16 +6,19 @@
 
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::slice;
 
-use super::operand::{Operand, Place, same_count};
-use super::{Displacement, Endpoint, Invariant, Pending, Revoke, Sink, Source, Target};
-use crate::raw::{Assertions, Request};
-use crate::{ErrorClass, Integer, Number, Op, Plain, Result};
+use super::operand::{Operand, TargetElements};
+use super::{Displacement, Endpoint, Invariant, Pending, Sink, Source, Target};
+use crate::raw::Request;
+use crate::{Plain, Result};
 
 /// Marks the epoch of [`Window::fence`](super::Window::fence).
 #[derive(Debug)]
 pub enum Fence {}
+
+/// Marks one window's part of a [`fence`](super::fence) over several.
+#[derive(Debug)]
+pub enum Joint {}
 
 /// Marks the epoch of [`Window::access`](super::Window::access) and
 /// [`Window::pscw`](super::Window::pscw).
@@ -92,8 +95,8 @@ impl<'env, T: Plain, K> Epoch<'env, T, K> {
         mut into: impl Sink<'a, T>,
     ) -> Result<()> {
         let into = into.writable();
-        // SAFETY: `blocking` outlasts the fetch.
-        self.blocking(|| unsafe { self.start_get(rank, at.place(), into) })
+        // SAFETY: `fetch_blocking` outlasts the fetch.
+        self.raw.fetch_blocking(|_| unsafe { self.start_get(rank, at.place(), into) })
     }
 
     /// One element of `rank`'s window. Unlike [`load`](Self::load), it is not atomic. One-sided.
@@ -121,9 +124,13 @@ impl<'env, T: Plain, K> Epoch<'env, T, K> {
     /// # Safety
     /// `into` stays writable, and unused, until the request completes or the window is abandoned.
     #[inline(always)]
-    unsafe fn start_get(&self, rank: usize, at: Place<T>, into: Operand<T>) -> Result<Request> {
-        // SAFETY: the caller's promise; `buffer` keeps a layout inside `into`.
-        unsafe {
+    unsafe fn start_get(
+        &self,
+        rank: usize,
+        at: TargetElements<T>,
+        into: Operand<T>,
+    ) -> Result<Request> {
+        {
             if at.is_run() && into.is_run() {
                 let len = into.len * size_of::<T>();
                 self.raw.get_bytes(into.address.cast(), len, rank, at.displacement)
@@ -133,245 +140,60 @@ impl<'env, T: Plain, K> Epoch<'env, T, K> {
         }
     }
 
-    /// Starts a fetch, and leaves only when the engine is done with its buffer.
-    #[inline(always)]
-    fn blocking(&self, start: impl FnOnce() -> Result<Request>) -> Result<()> {
-        use ErrorClass::{Arg, Count, Disp, Op, Rank, RmaRange, RmaSync, Type};
-        let revoke = Revoke(&self.raw);
-        let outcome = start().and_then(|request| self.raw.engine().wait(request));
-        revoke.settle(outcome, &[Arg, Count, Disp, Op, Rank, RmaRange, RmaSync, Type])
-    }
-}
-
-/// Accumulates. Each is atomic, element by element, against every other.
-impl<'env, T: Number, K> Epoch<'env, T, K> {
-    /// Combines `from` into `rank`'s window. `from` is free again on return. One-sided.
+    /// Runs `body` in the same epoch, and returns when every fetch is complete. So its deferred
+    /// fetches need their buffers only for this call, and a function that is given an epoch can
+    /// batch fetches into its own variables. One-sided.
     ///
     /// ```
-    /// let world = transom::init()?;
-    /// let mut totals = world.allocate::<usize>(2)?;
-    /// totals.fence(|epoch| epoch.accumulate(0, 0, &[1, 10], transom::Op::Sum))?;
-    /// if world.rank() == 0 {
-    ///     assert_eq!(totals.local().to_vec(), [world.size(), 10 * world.size()]);
+    /// fn gather(epoch: &transom::Epoch<u32>, places: &[usize]) -> transom::Result<Vec<u32>> {
+    ///     let mut values = vec![0; places.len()];
+    ///     epoch.batch(|batch| {
+    ///         for (&place, value) in places.iter().zip(values.chunks_mut(1)) {
+    ///             batch.get_deferred(0, place, value)?;
+    ///         }
+    ///         Ok(())
+    ///     })?;
+    ///     Ok(values)
     /// }
+    ///
+    /// let mut window = transom::init()?.create(vec![5, 6, 7])?;
+    /// assert_eq!(window.lock_all(|epoch| gather(epoch, &[2, 0]))?, [7, 5]);
     /// # Ok::<(), transom::Error>(())
     /// ```
     ///
-    /// Only a [`Number`] can be combined:
+    /// A buffer cannot be read before the batch has ended:
     ///
-    /// ```compile_fail,E0599
-    /// let mut window = transom::init().unwrap().allocate::<[u8; 3]>(1).unwrap();
-    /// window.fence(|epoch| epoch.accumulate(0, 0, &[[1, 2, 3]], transom::Op::Sum));
+    /// ```compile_fail,E0503
+    /// let window = transom::init().unwrap().allocate::<u8>(1).unwrap().into_open().unwrap();
+    /// let mut buffer = [0];
+    /// window.batch(|batch| {
+    ///     batch.get_deferred(0, 0, &mut buffer)?;
+    ///     Ok(buffer[0])
+    /// });
     /// ```
-    #[inline(always)]
-    pub fn accumulate(
+    #[inline]
+    pub fn batch<'batch, R>(
         &self,
-        rank: usize,
-        at: impl Target<T>,
-        from: impl Source<T>,
-        op: Op,
-    ) -> Result<()> {
-        let (at, from) = (at.place(), from.readable());
-        // SAFETY: `from` is readable for the call, and `buffer` keeps a layout inside it.
-        unsafe {
-            if at.is_run() && from.is_run() {
-                let (address, len) = (from.address.cast(), from.len);
-                self.raw.accumulate_elements(address, len, T::ELEMENT, op, rank, at.displacement)
-            } else {
-                let target = at.target(rank, from.count())?;
-                self.raw.accumulate(from.buffer()?, target, op)
-            }
-        }
-    }
-
-    /// [`accumulate`](Self::accumulate), and waits for the old values in `into`. With
-    /// [`Op::NoOp`] it is an atomic read, and `from` may be empty. The two buffers must not
-    /// overlap. One-sided.
-    #[inline(always)]
-    pub fn get_accumulate<'a>(
-        &self,
-        rank: usize,
-        at: impl Target<T>,
-        from: impl Source<T>,
-        mut into: impl Sink<'a, T>,
-        op: Op,
-    ) -> Result<()> {
-        let (at, from, into) = (at.place(), from.readable(), into.writable());
-        // SAFETY: `blocking` outlasts the fetch.
-        self.blocking(|| unsafe { self.start_get_accumulate(rank, at, from, into, op) })
-    }
-
-    /// Starts a [`get_accumulate`](Self::get_accumulate). One-sided.
-    #[inline(always)]
-    pub fn get_accumulate_deferred<B: Sink<'env, T>>(
-        &self,
-        rank: usize,
-        at: impl Target<T>,
-        from: impl Source<T>,
-        into: B,
-        op: Op,
-    ) -> Result<Pending<'_, B>> {
-        // SAFETY: the buffer is lent for `'env`, and given back early only by a finished request.
-        Pending::start(&self.raw, into, |into| unsafe {
-            self.start_get_accumulate(rank, at.place(), from.readable(), into.writable(), op)
-        })
-    }
-
-    /// # Safety
-    /// As for [`start_get`](Self::start_get).
-    #[inline(always)]
-    unsafe fn start_get_accumulate(
-        &self,
-        rank: usize,
-        at: Place<T>,
-        from: Operand<T>,
-        into: Operand<T>,
-        op: Op,
-    ) -> Result<Request> {
-        let from = if op == Op::NoOp { into } else { from.apart_from(&into)? };
-        same_count("the origin", from.count(), "the result", into.count())?;
-        // SAFETY: the caller's promise; the sides are equally long, or `buffer` checks them.
-        unsafe {
-            if at.is_run() && from.is_run() && into.is_run() {
-                let (from, to, len) = (from.address.cast(), into.address.cast(), into.len);
-                let at = at.displacement;
-                self.raw.get_accumulate_elements(from, to, len, T::ELEMENT, op, rank, at)
-            } else {
-                let target = at.target(rank, into.count())?;
-                self.raw.get_accumulate(from.buffer()?, into.buffer()?, target, op)
-            }
-        }
-    }
-
-    /// Combines `value` into one element and returns the old one. One-sided.
-    #[inline(always)]
-    pub fn fetch_and_op(
-        &self,
-        rank: usize,
-        at: impl Displacement<T>,
-        value: T,
-        op: Op,
-    ) -> Result<T> {
-        let (at, mut old) = (at.displacement(), T::zeroed());
-        // SAFETY: `blocking` outlasts the fetch.
-        self.blocking(|| unsafe { self.start_fetch_and_op(rank, at, value, &mut old, op) })?;
-        Ok(old)
-    }
-
-    /// Starts a [`fetch_and_op`](Self::fetch_and_op) whose result goes to `old`. One-sided.
-    #[inline(always)]
-    pub fn fetch_and_op_deferred(
-        &self,
-        rank: usize,
-        at: impl Displacement<T>,
-        value: T,
-        old: &'env mut T,
-        op: Op,
-    ) -> Result<Pending<'_, &'env mut T>> {
-        // SAFETY: `old` is lent for `'env`, and given back early only by a finished request.
-        Pending::start(&self.raw, old, |old| unsafe {
-            self.start_fetch_and_op(rank, at.displacement(), value, *old, op)
-        })
-    }
-
-    /// # Safety
-    /// As for [`start_get`](Self::start_get).
-    #[inline(always)]
-    unsafe fn start_fetch_and_op(
-        &self,
-        rank: usize,
-        at: usize,
-        value: T,
-        old: *mut T,
-        op: Op,
-    ) -> Result<Request> {
-        let value = address(&value);
-        // SAFETY: the caller's promise; each side is one element.
-        unsafe { (self.raw).fetch_and_op(value, old.cast(), T::ELEMENT, op, rank, at) }
-    }
-
-    /// Adds `value` to one element and returns the old one. Integers wrap. One-sided.
-    #[inline(always)]
-    pub fn fetch_add(&self, rank: usize, at: impl Displacement<T>, value: T) -> Result<T> {
-        self.fetch_and_op(rank, at, value, Op::Sum)
-    }
-
-    /// Replaces one element and returns the old one. One-sided.
-    #[inline(always)]
-    pub fn swap(&self, rank: usize, at: impl Displacement<T>, value: T) -> Result<T> {
-        self.fetch_and_op(rank, at, value, Op::Replace)
-    }
-
-    /// Reads one element atomically. One-sided.
-    #[inline(always)]
-    pub fn load(&self, rank: usize, at: impl Displacement<T>) -> Result<T> {
-        self.fetch_and_op(rank, at, T::zeroed(), Op::NoOp)
-    }
-
-    /// Writes one element atomically, completing as a put does. One-sided.
-    #[inline(always)]
-    pub fn store(&self, rank: usize, at: impl Displacement<T>, value: T) -> Result<()> {
-        self.accumulate(rank, at.displacement(), slice::from_ref(&value), Op::Replace)
-    }
-}
-
-impl<'env, T: Integer, K> Epoch<'env, T, K> {
-    /// Replaces one element by `new` if it equals `expected`, and returns the old one. It is
-    /// atomic against every accumulate. One-sided.
-    #[inline(always)]
-    pub fn compare_and_swap(
-        &self,
-        rank: usize,
-        at: impl Displacement<T>,
-        expected: T,
-        new: T,
-    ) -> Result<T> {
-        let (at, mut old) = (at.displacement(), T::zeroed());
-        // SAFETY: `blocking` outlasts the fetch.
-        self.blocking(|| unsafe { self.start_swap(rank, at, expected, new, &mut old) })?;
-        Ok(old)
-    }
-
-    /// Starts a [`compare_and_swap`](Self::compare_and_swap) whose result goes to `old`. One-sided.
-    #[inline(always)]
-    pub fn compare_and_swap_deferred(
-        &self,
-        rank: usize,
-        at: impl Displacement<T>,
-        expected: T,
-        new: T,
-        old: &'env mut T,
-    ) -> Result<Pending<'_, &'env mut T>> {
-        // SAFETY: `old` is lent for `'env`, and given back early only by a finished request.
-        Pending::start(&self.raw, old, |old| unsafe {
-            self.start_swap(rank, at.displacement(), expected, new, *old)
-        })
-    }
-
-    /// # Safety
-    /// As for [`start_get`](Self::start_get).
-    #[inline(always)]
-    unsafe fn start_swap(
-        &self,
-        rank: usize,
-        at: usize,
-        expected: T,
-        new: T,
-        old: *mut T,
-    ) -> Result<Request> {
-        let (new, expected) = (address(&new), address(&expected));
-        // SAFETY: the caller's promise; each side is one element.
-        unsafe { (self.raw).compare_and_swap(new, expected, old.cast(), T::ELEMENT, rank, at) }
+        body: impl FnOnce(&Epoch<'batch, T, K>) -> Result<R>,
+    ) -> Result<R> {
+        let mut value = None;
+        self.raw.fetch_blocking(|raw| {
+            // SAFETY: `finish_fetches` completes every fetch, and after an error or a panic
+            // `fetch_blocking` does. `'batch` outlasts this call.
+            value = Some(body(unsafe { Epoch::of(self) })?);
+            raw.finish_fetches().map(|()| Request::DONE)
+        })?;
+        Ok(value.expect("the body has run"))
     }
 }
 
 impl<T: Plain> Epoch<'_, T, Fence> {
     /// Ends one step and begins the next with a single synchronisation. Every rank's operations so
     /// far are complete on return, and the next step's may already be arriving, so alternate
-    /// between two places. Collective.
+    /// between two places. It fails if another rank has left the epoch. Collective.
     #[inline]
     pub fn fence(&self) -> Result<()> {
-        self.raw.fence(Assertions::empty())
+        self.raw.fence_step()
     }
 }
 
@@ -415,9 +237,4 @@ impl<T: Plain, K> Deref for Epoch<'_, T, K> {
     fn deref(&self) -> &Endpoint<T> {
         &self.endpoint
     }
-}
-
-#[inline(always)]
-fn address<T>(value: &T) -> *const u8 {
-    std::ptr::from_ref(value).cast()
 }

@@ -9,6 +9,7 @@ use std::ptr::NonNull;
 use std::slice::SliceIndex;
 use std::sync::Arc;
 
+use super::handle::Handle;
 use super::{Cell, Cells};
 use crate::raw::Engine;
 use crate::{Plain, Result, World};
@@ -32,19 +33,21 @@ use crate::{Plain, Result, World};
 pub struct Memory<T> {
     base: NonNull<T>,
     len: usize,
-    _owner: Arc<dyn Send + Sync>,
+    pub(super) handle: Handle,
+    /// Whether it belongs to a window, through which peers reach it without any handle.
+    pub(super) is_of_window: bool,
 }
 
 // SAFETY: it gives only `&Cells<T>`, which is `Sync`, and the owner is `Send + Sync`.
 unsafe impl<T: Plain> Send for Memory<T> {}
-// SAFETY: as for `Send`.
+// SAFETY: `&self` gives only those cells and further handles.
 unsafe impl<T: Plain> Sync for Memory<T> {}
 
 impl<T: Plain> Memory<T> {
     /// # Safety
-    /// As for [`Cells::at`], for as long as `owner` lives.
-    pub(super) unsafe fn new(base: NonNull<T>, len: usize, owner: Arc<dyn Send + Sync>) -> Self {
-        Memory { base, len, _owner: owner }
+    /// As for [`Cells::at`], for as long as `handle` lives.
+    pub(super) unsafe fn new(base: NonNull<T>, len: usize, handle: Handle) -> Self {
+        Memory { base, len, handle, is_of_window: false }
     }
 
     /// A handle on a range of the same memory. Local.
@@ -62,7 +65,7 @@ impl<T: Plain> Deref for Memory<T> {
 
     #[inline]
     fn deref(&self) -> &Cells<T> {
-        // SAFETY: the promise made to `new`.
+        // SAFETY: the handle keeps the memory alive, and a slice of it needs every other handle gone.
         unsafe { Cells::at(self.base, self.len) }
     }
 }
@@ -71,7 +74,7 @@ impl<T: Plain> From<Vec<T>> for Memory<T> {
     fn from(mut values: Vec<T>) -> Self {
         let base = NonNull::new(values.as_mut_ptr()).expect("a vector's pointer is never null");
         // SAFETY: the vector's buffer stays put, and nothing touches the vector but its drop.
-        unsafe { Self::new(base, values.len(), Arc::new(values)) }
+        unsafe { Self::new(base, values.len(), Handle::new(Arc::new(values))) }
     }
 }
 
@@ -106,12 +109,14 @@ impl Drop for Registered {
 }
 
 impl World {
-    /// `len` zeroed elements that node-mates can map, so that a window over them is as fast as an
+    /// `len` zeroed elements that local peers can map, so that a window over them is as fast as an
     /// allocated one. Local.
     pub fn alloc_mem<T: Plain>(&self, len: usize) -> Result<Memory<T>> {
         let engine = self.raw().engine().clone();
         let base = engine.alloc_mem_zeroed(len.saturating_mul(size_of::<T>()), align_of::<T>())?;
         // SAFETY: the allocation is aligned, holds `len` elements and lasts until the owner drops.
-        Ok(unsafe { Memory::new(base.cast(), len, Arc::new(Registered { engine, base })) })
+        Ok(unsafe {
+            Memory::new(base.cast(), len, Handle::new(Arc::new(Registered { engine, base })))
+        })
     }
 }

@@ -5,26 +5,34 @@
 //! closure scope, and each way out of a scope either completes the engine's use of the memory or
 //! abandons the window, which revokes it.
 
+mod accumulate;
 mod cells;
 mod endpoint;
 mod epoch;
+mod handle;
+mod joint;
 mod layout;
+mod local_mut;
+mod lock;
 mod memory;
 mod notify;
+mod open;
 mod operand;
 mod pending;
 mod scope;
 
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::sync::Arc;
-use std::{fmt, mem, thread};
+use std::{fmt, mem};
 
 pub use cells::{Cell, Cells};
 pub use endpoint::Endpoint;
-pub use epoch::{Access, Epoch, Fence, Passive};
+pub use epoch::{Access, Epoch, Fence, Joint, Passive};
+pub use joint::{JointEpoch, JointFence, WindowSet, fence, lock_all};
 pub use layout::Layout;
+pub use local_mut::LocalMut;
 pub use memory::Memory;
+pub use open::OpenWindow;
 pub use operand::{Address, At, Displacement, Sink, Source, Target, View};
 pub use pending::Pending;
 pub use scope::Exposure;
@@ -39,15 +47,20 @@ type Invariant<'a> = PhantomData<fn(&'a ()) -> &'a ()>;
 /// [`World`] makes windows. Their methods open epochs; what needs no epoch is on [`Endpoint`],
 /// to which a window dereferences. `'m` is `'static` except in [`World::with_window`].
 ///
-/// Dropping a window frees it, which is collective. In a panic it is abandoned instead.
-pub struct Window<'m, T: Plain> {
-    endpoint: Arc<Endpoint<T>>,
+/// `E` is the error type of its epochs' closures: see [`with_error`](Self::with_error).
+///
+/// Dropping a window gives up this rank's share without waiting, so ranks may drop their windows in
+/// any order. It is freed when all have. In a panic it is abandoned instead.
+#[repr(transparent)]
+pub struct Window<'m, T: Plain, E = Error> {
+    endpoint: Endpoint<T>,
     scope: Invariant<'m>,
+    error: PhantomData<fn() -> E>,
 }
 
 impl World {
     /// A window over `len` new, zeroed elements on this rank. Lengths may differ between ranks and
-    /// may be zero. Node-mates reach it by loads and stores. Collective.
+    /// may be zero. Local peers reach it by loads and stores. Collective.
     ///
     /// ```
     /// let world = transom::init()?;
@@ -78,7 +91,9 @@ impl World {
         let (base, size) = (memory.as_ptr().cast(), size::<T>(memory.len()));
         // SAFETY: the endpoint keeps the memory until the window is freed or abandoned, and
         // `Memory` is only ever reached through cells.
-        let raw = unsafe { raw::Window::create(self.raw(), base, size, unit::<T>(), &self.hints) }?;
+        let raw = unsafe {
+            raw::Window::create(self.raw(), base, size, unit::<T>(), &self.hints_for::<T>())
+        }?;
         Window::new(self, raw, Some(memory))
     }
 
@@ -96,12 +111,12 @@ impl World {
     /// # Ok::<(), transom::Error>(())
     /// ```
     pub fn create_dynamic<T: Plain>(&self) -> Result<Window<'static, T>> {
-        let raw = raw::Window::create_dynamic(self.raw(), &self.hints)?;
+        let raw = raw::Window::create_dynamic(self.raw(), &self.hints_for::<T>())?;
         Window::new(self, raw, None)
     }
 
-    /// Exposes `memory`, on the stack or anywhere, while `body` runs, then frees the window.
-    /// Collective.
+    /// Exposes `memory`, on the stack or anywhere, while `body` runs, then frees the window. If
+    /// `body` fails, the window is abandoned, so that the other ranks get an error too. Collective.
     ///
     /// ```
     /// let world = transom::init()?;
@@ -129,17 +144,26 @@ impl World {
         // SAFETY: the brand keeps the window in this frame, and it is freed or abandoned before
         // the borrow ends. No peer maps the memory, so abandoning ends all access to it.
         let raw = unsafe {
-            raw::Window::create_revocable(self.raw(), base, size, unit::<T>(), &self.hints)
+            raw::Window::create_revocable(
+                self.raw(),
+                base,
+                size,
+                unit::<T>(),
+                &self.hints_for::<T>(),
+            )
         }?;
         let mut window = Window::new(self, raw, None)?;
-        let outcome = body(&mut window);
-        let freed = window.free();
-        outcome.and_then(|value| freed.map(|()| value))
+        // Only a free or an abandon ends all access at once; a drop would leave the window serving.
+        let share = window.raw.clone();
+        let _unless_freed = Revoke(&share);
+        let value = body(&mut window)?;
+        share.free().map(|()| value)
     }
 
     fn hints_for<T>(&self) -> Hints {
         let mut hints = self.hints.clone();
         hints.minimum_alignment = hints.minimum_alignment.max(align_of::<T>());
+        hints.element_type = std::any::type_name::<T>();
         hints
     }
 }
@@ -154,24 +178,37 @@ const fn unit<T>() -> usize {
     size_of::<T>()
 }
 
-impl<T: Plain> Window<'_, T> {
+impl<'m, T: Plain, E> Window<'m, T, E> {
     fn new(world: &World, raw: raw::Window, memory: Option<Memory<T>>) -> Result<Self> {
-        Ok(Window {
-            endpoint: Arc::new(Endpoint::new(world.clone(), raw, memory)?),
-            scope: PhantomData,
-        })
+        let endpoint = Endpoint::new(world.clone(), raw, memory)?;
+        Ok(Window { endpoint, scope: PhantomData, error: PhantomData })
     }
 
-    /// Frees the window, as dropping it does, and says how that went. Collective.
-    pub fn free(mut self) -> Result<()> {
-        if let Some(endpoint) = Arc::get_mut(&mut self.endpoint) {
-            return endpoint.free();
+    /// The same window, whose epochs' closures return the program's own error type. Local.
+    ///
+    /// ```
+    /// type Failure = Box<dyn std::error::Error>;
+    ///
+    /// let mut window = transom::init()?.allocate::<u32>(1)?;
+    /// window.with_error::<Failure>().fence(|epoch| Ok(epoch.put(0, 0, &["7".parse()?])?))?;
+    /// assert_eq!(window.local()[0].get(), 7);
+    /// # Ok::<(), Failure>(())
+    /// ```
+    pub fn with_error<F: From<Error> + fmt::Display>(&mut self) -> &mut Window<'m, T, F> {
+        // SAFETY: a window is transparent over its endpoint, whatever its error type.
+        unsafe { &mut *std::ptr::from_mut(self).cast() }
+    }
+
+    /// Frees the window with the other ranks, and says how that went. Collective.
+    pub fn free(self) -> Result<()> {
+        let handles = self.handle.others(&self.raw).inspect_err(|_| self.raw.abandon())?;
+        if handles == 0 {
+            return self.raw.free();
         }
-        let (name, handles) = (self.name(), Arc::strong_count(&self.endpoint) - 1);
+        let (rank, name) = (self.rank(), self.name());
         let message = format!(
-            "rank {} cannot free window {name:?} while {handles} handles or windows use its \
-             memory; drop them first",
-            self.rank()
+            "rank {rank} cannot free window {name:?} while {handles} handles or windows use its \
+             memory; drop them first"
         );
         self.abandon();
         Err(Error::new(ErrorClass::Win, message))
@@ -179,28 +216,32 @@ impl<T: Plain> Window<'_, T> {
 
     /// Gives the window up without waiting for anyone. The other ranks' calls on it fail. Local.
     pub fn abandon(self) {
-        self.endpoint.raw.abandon();
+        self.raw.abandon();
     }
 }
 
-impl<T: Plain> Window<'static, T> {
+impl<T: Plain, E> Window<'static, T, E> {
     /// A handle on this rank's memory, for instance to make a window over a
     /// [`part`](Memory::part) of it. Local.
     ///
     /// An allocated window owns its memory: dropped before such handles, it is freed with the last
     /// of them, and [`free`](Self::free) is an error while one lives.
     pub fn memory(&self) -> Memory<T> {
-        match &self.endpoint.memory {
+        match &self.raw.memory {
             Some(memory) => memory.clone(),
             None if self.flavor() == Flavor::Dynamic => Vec::new().into(),
-            // SAFETY: the window is allocated, as a borrowing one is not `'static`, and keeps its
-            // memory until the endpoint is freed, which needs every handle on it gone.
-            None => unsafe { Memory::new(self.base, self.len, self.endpoint.clone()) },
+            None => {
+                // SAFETY: the window is allocated, as a borrowing one is not `'static`, and keeps its
+                // memory until its share is dropped or freed, which needs every handle on it gone.
+                let mut memory = unsafe { Memory::new(self.base, self.len, self.handle.clone()) };
+                memory.is_of_window = true;
+                memory
+            }
         }
     }
 }
 
-impl<T: Plain> Deref for Window<'_, T> {
+impl<T: Plain, E> Deref for Window<'_, T, E> {
     type Target = Endpoint<T>;
 
     #[inline]
@@ -209,16 +250,7 @@ impl<T: Plain> Deref for Window<'_, T> {
     }
 }
 
-impl<T: Plain> Drop for Window<'_, T> {
-    fn drop(&mut self) {
-        // Not left to the endpoint, which a handle on its memory may keep.
-        if thread::panicking() && Arc::strong_count(&self.endpoint) > 1 {
-            self.endpoint.raw.abandon();
-        }
-    }
-}
-
-impl<T: Plain> fmt::Debug for Window<'_, T> {
+impl<T: Plain, E> fmt::Debug for Window<'_, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.endpoint.fmt(f)
     }
@@ -228,11 +260,11 @@ impl<T: Plain> fmt::Debug for Window<'_, T> {
 struct Revoke<'a>(&'a raw::Window);
 
 impl Revoke<'_> {
-    /// Takes the outcome of a call that completes fetches. After an error that is not one of its
-    /// `refusals`, some may still be in flight.
+    /// Takes the outcome of a call that completes operations. A target's refusal of an address has
+    /// still completed the rest, but after any other error some may be in flight.
     #[inline(always)]
-    fn settle(self, outcome: Result<()>, refusals: &[ErrorClass]) -> Result<()> {
-        if outcome.as_ref().err().is_none_or(|error| refusals.contains(&error.class())) {
+    fn settle(self, outcome: Result<()>) -> Result<()> {
+        if outcome.as_ref().err().is_none_or(|error| error.class() == ErrorClass::RmaRange) {
             mem::forget(self);
         }
         outcome

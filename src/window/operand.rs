@@ -93,27 +93,27 @@ impl<T, B> View<'_, T, B> {
 /// [`Displacement`] and is as long as the local buffer, or [`Layout::at`].
 pub trait Target<T> {
     #[doc(hidden)]
-    fn place(&self) -> Place<'_, T>;
+    fn place(&self) -> TargetElements<'_, T>;
 }
 
 impl<T> Target<T> for usize {
     #[inline(always)]
-    fn place(&self) -> Place<'_, T> {
-        Place::new(*self, None)
+    fn place(&self) -> TargetElements<'_, T> {
+        TargetElements::new(*self, None)
     }
 }
 
 impl<T> Target<T> for Address<T> {
     #[inline(always)]
-    fn place(&self) -> Place<'_, T> {
-        Place::new(self.0, None)
+    fn place(&self) -> TargetElements<'_, T> {
+        TargetElements::new(self.0, None)
     }
 }
 
 impl<T> Target<T> for At<'_, T> {
     #[inline(always)]
-    fn place(&self) -> Place<'_, T> {
-        Place::new(self.displacement, Some(&self.layout.shape))
+    fn place(&self) -> TargetElements<'_, T> {
+        TargetElements::new(self.displacement, Some(&self.layout.shape))
     }
 }
 
@@ -224,23 +224,6 @@ impl<'a, T: Plain> Operand<'a, T> {
         self.shape.map_or(self.len, |shape| shape.len)
     }
 
-    /// Only cells can overlap, since the borrows keep slices apart.
-    #[inline(always)]
-    pub(super) fn apart_from(self, result: &Self) -> Result<Self> {
-        #[cold]
-        fn overlap() -> Error {
-            Error::new(ErrorClass::Arg, "the origin and the result buffer overlap")
-        }
-        let end = |side: &Self| {
-            side.address.wrapping_add(side.shape.map_or(side.len, |shape| shape.span))
-        };
-        if self.address.max(result.address) < end(&self).min(end(result)) {
-            Err(overlap())
-        } else {
-            Ok(self)
-        }
-    }
-
     /// A description that touches nothing outside the buffer.
     #[inline]
     pub(super) fn buffer(&self) -> Result<raw::Buffer<'a>> {
@@ -253,20 +236,20 @@ impl<'a, T: Plain> Operand<'a, T> {
 }
 
 /// A displacement, and which elements from there take part.
-pub struct Place<'a, T> {
+pub struct TargetElements<'a, T> {
     pub(super) displacement: usize,
     shape: Option<&'a Shape>,
     element: PhantomData<T>,
 }
 
-impl<'a, T> Place<'a, T> {
+impl<'a, T> TargetElements<'a, T> {
     #[inline(always)]
     fn new(displacement: usize, shape: Option<&'a Shape>) -> Self {
-        Place { displacement, shape, element: PhantomData }
+        TargetElements { displacement, shape, element: PhantomData }
     }
 }
 
-impl<'a, T: Plain> Place<'a, T> {
+impl<'a, T: Plain> TargetElements<'a, T> {
     #[inline(always)]
     pub(super) fn is_run(&self) -> bool {
         self.shape.is_none()

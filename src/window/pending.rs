@@ -45,9 +45,7 @@ impl<'e, B> Pending<'e, B> {
     /// Waits for the data and gives the buffer back. Local.
     #[inline(always)]
     pub fn wait(self) -> Result<B> {
-        if !self.request.is_known_done() {
-            self.window.engine().wait(self.request)?;
-        }
+        self.window.finish_fetch(self.request)?;
         // SAFETY: initialised by `start`, and the engine is done with it.
         Ok(unsafe { self.buffer.assume_init() })
     }

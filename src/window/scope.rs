@@ -1,20 +1,21 @@
-//! Opening and closing epochs around closures.
+//! Opening and closing epochs around closures: fences, and post, start, complete and wait.
 //!
 //! An epoch closes whatever its closure returns, except a peer's death. Then, or if the closure
 //! panics or the close breaks off, the window is abandoned, so that no fetch can land in a buffer
 //! whose borrow has ended.
 
-use std::time::Duration;
+use std::fmt::Display;
+use std::marker::PhantomData;
 
-use smallvec::SmallVec;
+use super::{Access, Endpoint, Epoch, Fence, Revoke, Window};
+use crate::raw::{self, Assertions, FenceEpoch};
+use crate::{Error, ErrorClass, Group, Plain, Result};
 
-use super::{Access, Endpoint, Epoch, Fence, Passive, Revoke, Window};
-use crate::raw::{self, Assertions};
-use crate::{ErrorClass, ErrorKind, Group, LockKind, Plain, Result};
-
-impl<T: Plain> Window<'_, T> {
+impl<T: Plain, E: From<Error> + Display> Window<'_, T, E> {
     /// Runs `body` between two fences. Its operations start after their targets have entered, and
     /// all ranks' operations on this rank are complete on return. Collective.
+    ///
+    /// If `body` fails on one rank, the epoch ends with an error on all.
     ///
     /// For a loop, stay inside and call [`Epoch::fence`], which synchronises once a step.
     ///
@@ -52,10 +53,10 @@ impl<T: Plain> Window<'_, T> {
     #[inline]
     pub fn fence<'env, R>(
         &mut self,
-        body: impl FnOnce(&Epoch<'env, T, Fence>) -> Result<R>,
-    ) -> Result<R> {
-        self.raw.fence(Assertions::NO_PRECEDE)?;
-        self.within(body, |raw| raw.fence(Assertions::NO_SUCCEED))
+        body: impl FnOnce(&Epoch<'env, T, Fence>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        // SAFETY: the window is borrowed mutably, and `fenced` completes or cancels every fetch.
+        unsafe { fenced(&[&self.raw], |_| body(Epoch::of(self))) }
     }
 
     /// Exposes this rank to `origins` and accesses `targets` while `body` runs: MPI's post, start,
@@ -77,19 +78,20 @@ impl<T: Plain> Window<'_, T> {
         &mut self,
         origins: &Group,
         targets: &Group,
-        body: impl FnOnce(&Epoch<'env, T, Access>) -> Result<R>,
-    ) -> Result<R> {
+        body: impl FnOnce(&Epoch<'env, T, Access>) -> Result<R, E>,
+    ) -> Result<R, E> {
         self.expose(origins, |exposure| exposure.access(targets, body))
     }
 
     /// Accesses `targets`, each of which [`expose`](Self::expose)s itself to this rank, while
-    /// `body` runs: MPI's start and complete. It synchronises with those ranks alone.
+    /// `body` runs: MPI's start and complete. It synchronises with those ranks alone, and if `body`
+    /// fails, so do their exposures.
     #[inline]
     pub fn access<'env, R>(
         &mut self,
         targets: &Group,
-        body: impl FnOnce(&Epoch<'env, T, Access>) -> Result<R>,
-    ) -> Result<R> {
+        body: impl FnOnce(&Epoch<'env, T, Access>) -> Result<R, E>,
+    ) -> Result<R, E> {
         self.start(targets, body)
     }
 
@@ -99,191 +101,99 @@ impl<T: Plain> Window<'_, T> {
     pub fn expose<R>(
         &mut self,
         origins: &Group,
-        body: impl FnOnce(&mut Exposure<'_, T>) -> Result<R>,
-    ) -> Result<R> {
+        body: impl FnOnce(&mut Exposure<'_, T, E>) -> Result<R, E>,
+    ) -> Result<R, E> {
         self.raw.post(origins, Assertions::empty())?;
         let revoke = Revoke(&self.raw);
-        let ended = std::cell::Cell::new(false);
-        let outcome = body(&mut Exposure { endpoint: self, ended: &ended });
-        let closed = if ended.get() { Ok(()) } else { self.raw.wait() };
-        settle(revoke, outcome, closed)
-    }
-
-    /// Holds a lock on `rank` while `body` runs. Its operations are complete on return. One-sided.
-    ///
-    /// ```
-    /// let mut window = transom::init()?.allocate::<f64>(1)?;
-    /// let new = window.lock(transom::LockKind::Exclusive, 0, |epoch| {
-    ///     let new = epoch.get_value(0, 0)?.cos();
-    ///     epoch.put(0, 0, &[new])?;
-    ///     Ok(new)
-    /// })?;
-    /// assert!(new > 0.5);
-    /// # Ok::<(), transom::Error>(())
-    /// ```
-    #[inline]
-    pub fn lock<'env, R>(
-        &mut self,
-        kind: LockKind,
-        rank: usize,
-        body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,
-    ) -> Result<R> {
-        self.raw.lock(kind, rank, Assertions::empty())?;
-        self.within(body, |raw| raw.unlock(rank))
-    }
-
-    /// [`lock`](Self::lock), or `None` without running `body` if the lock is taken. One-sided.
-    pub fn try_lock<'env, R>(
-        &mut self,
-        kind: LockKind,
-        rank: usize,
-        body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,
-    ) -> Result<Option<R>> {
-        self.lock_within(kind, rank, Duration::ZERO, body)
-    }
-
-    /// [`lock`](Self::lock), or `None` without running `body` if that takes longer than `limit`.
-    /// One-sided.
-    pub fn lock_within<'env, R>(
-        &mut self,
-        kind: LockKind,
-        rank: usize,
-        limit: Duration,
-        body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,
-    ) -> Result<Option<R>> {
-        let held = self.raw.lock_within(kind, rank, limit)?;
-        held.then(|| self.within(body, |raw| raw.unlock(rank))).transpose()
-    }
-
-    /// Holds several locks while `body` runs. They are taken in rank order, whatever the order
-    /// given, so that two such calls cannot deadlock. One-sided.
-    pub fn lock_each<'env, R>(
-        &mut self,
-        locks: impl IntoIterator<Item = (LockKind, usize)>,
-        body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,
-    ) -> Result<R> {
-        let mut locks: SmallVec<[_; 8]> = locks.into_iter().collect();
-        locks.sort_unstable_by_key(|&(_, rank)| rank);
-        let unlock = |raw: &raw::Window, held: &[(LockKind, usize)]| {
-            let mut refusal = Ok(());
-            for &(_, rank) in held {
-                match raw.unlock(rank) {
-                    Err(error) if error.class() == ErrorClass::RmaRange => refusal = Err(error),
-                    outcome => outcome?,
-                }
-            }
-            refusal
-        };
-        for (held, &(kind, rank)) in locks.iter().enumerate() {
-            if let Err(error) = self.raw.lock(kind, rank, Assertions::empty()) {
-                let undo = |raw: &raw::Window| unlock(raw, &locks[..held]);
-                return self.within::<Passive, R>(|_| Err(error), undo);
-            }
-        }
-        self.within(body, |raw| unlock(raw, &locks))
-    }
-
-    /// Holds a shared lock on every rank while `body` runs. Its operations are complete on
-    /// return. One-sided.
-    ///
-    /// ```
-    /// let mut counter = transom::init()?.allocate::<u64>(1)?;
-    /// let (one, other) = counter.lock_all(|epoch| {
-    ///     std::thread::scope(|scope| {
-    ///         let other = scope.spawn(|| epoch.fetch_add(0, 0, 1));
-    ///         Ok((epoch.fetch_add(0, 0, 1)?, other.join().unwrap()?))
-    ///     })
-    /// })?;
-    /// assert_ne!(one, other);
-    /// # Ok::<(), transom::Error>(())
-    /// ```
-    ///
-    /// A thread that could outlive the epoch cannot use it:
-    ///
-    /// ```compile_fail,E0521
-    /// let mut counter = transom::init().unwrap().allocate::<u64>(1).unwrap();
-    /// counter.lock_all(|epoch| Ok(std::thread::spawn(move || epoch.fetch_add(0, 0, 1))));
-    /// ```
-    #[inline]
-    pub fn lock_all<'env, R>(
-        &mut self,
-        body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,
-    ) -> Result<R> {
-        self.raw.lock_all(Assertions::empty())?;
-        self.within(body, raw::Window::unlock_all)
-    }
-
-    /// [`lock_all`](Self::lock_all), or `None` without running `body` if a rank is locked
-    /// exclusively. One-sided.
-    pub fn try_lock_all<'env, R>(
-        &mut self,
-        body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,
-    ) -> Result<Option<R>> {
-        self.lock_all_within(Duration::ZERO, body)
-    }
-
-    /// [`lock_all`](Self::lock_all), or `None` without running `body` if that takes longer than
-    /// `limit`. One-sided.
-    pub fn lock_all_within<'env, R>(
-        &mut self,
-        limit: Duration,
-        body: impl FnOnce(&Epoch<'env, T, Passive>) -> Result<R>,
-    ) -> Result<Option<R>> {
-        let held = self.raw.lock_all_within(limit)?;
-        held.then(|| self.within(body, raw::Window::unlock_all)).transpose()
+        let outcome = body(&mut Exposure { endpoint: self, error: PhantomData });
+        // A wait that fails before every origin has finished abandons the window by itself.
+        std::mem::forget(revoke);
+        first_error(outcome, if self.raw.is_exposed() { self.raw.wait() } else { Ok(()) })
     }
 }
 
+/// Runs `body` in a fence epoch of `windows`.
+///
+/// # Safety
+/// No cells of their peers are borrowed now, or when `body` has returned.
+#[inline]
+pub(super) unsafe fn fenced<R, E: From<Error> + Display>(
+    windows: &[&raw::Window],
+    body: impl FnOnce(&FenceEpoch) -> Result<R, E>,
+) -> Result<R, E> {
+    let end_sharing = || windows.iter().for_each(|window| window.end_sharing());
+    end_sharing();
+    let epoch = FenceEpoch::open(windows)?;
+    let outcome = body(&epoch);
+    end_sharing();
+    let error =
+        outcome.as_ref().err().map(|error| Error::new(ErrorClass::Other, error.to_string()));
+    first_error(outcome, epoch.close(error))
+}
+
 impl<T: Plain> Endpoint<T> {
+    /// The window must be borrowed mutably.
     #[inline]
-    fn start<'env, R>(
+    fn start<'env, R, E: From<Error>>(
         &self,
         targets: &Group,
-        body: impl FnOnce(&Epoch<'env, T, Access>) -> Result<R>,
-    ) -> Result<R> {
+        body: impl FnOnce(&Epoch<'env, T, Access>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        // SAFETY: the mutable borrow has ended all borrows of peers' cells, and so does the closure's end.
+        let end_sharing = || unsafe { self.raw.end_sharing() };
+        end_sharing();
         self.raw.start(targets, Assertions::empty())?;
-        self.within(body, raw::Window::complete)
+        self.within(body, |raw, has_failed| {
+            end_sharing();
+            if has_failed { raw.complete_with_error() } else { raw.complete() }
+        })
     }
 
     /// Runs `body` in the epoch just opened, and closes it. `'env` outlasts this call.
     #[inline(always)]
-    fn within<'env, K, R>(
+    pub(super) fn within<'env, K, R, E: From<Error>>(
         &self,
-        body: impl FnOnce(&Epoch<'env, T, K>) -> Result<R>,
-        close: impl FnOnce(&raw::Window) -> Result<()>,
-    ) -> Result<R> {
-        let revoke = Revoke(&self.raw);
-        // SAFETY: the close completes every fetch, or else `revoke` cancels them.
-        let outcome = body(unsafe { Epoch::of(self) });
-        match &outcome {
-            // A close would pass the half that a death has left off as the whole.
-            Err(error) if matches!(error.kind(), ErrorKind::PeerDied { .. }) => outcome,
-            _ => settle(revoke, outcome, close(&self.raw)),
-        }
+        body: impl FnOnce(&Epoch<'env, T, K>) -> Result<R, E>,
+        close: impl FnOnce(&raw::Window, bool) -> Result<()>,
+    ) -> Result<R, E> {
+        // SAFETY: `closing` completes or cancels every fetch.
+        closing(&self.raw, || body(unsafe { Epoch::of(self) }), close)
     }
+}
+
+/// Runs `body`, and then `close`, which is told whether it failed. Afterwards no fetch is in flight.
+#[inline(always)]
+pub(super) fn closing<R, E: From<Error>>(
+    window: &raw::Window,
+    body: impl FnOnce() -> Result<R, E>,
+    close: impl FnOnce(&raw::Window, bool) -> Result<()>,
+) -> Result<R, E> {
+    let revoke = Revoke(window);
+    let outcome = body();
+    // A close would pass the half that a death has left off as the whole.
+    if outcome.is_err() && window.check().is_err() {
+        return outcome;
+    }
+    let closed = revoke.settle(close(window, outcome.is_err()));
+    first_error(outcome, closed)
 }
 
 /// The closure's error comes first, as the likely cause of the other.
 #[inline(always)]
-fn settle<R>(revoke: Revoke<'_>, outcome: Result<R>, closed: Result<()>) -> Result<R> {
-    // A close that reports a target's refusal of an address has still completed the rest.
-    let closed = revoke.settle(closed, &[ErrorClass::RmaRange]);
-    outcome.and_then(|value| closed.map(|()| value))
+fn first_error<R, E: From<Error>>(outcome: Result<R, E>, closed: Result<()>) -> Result<R, E> {
+    outcome.and_then(|value| Ok(closed.map(|()| value)?))
 }
 
 /// The time in which this rank is open to a group of origins. See [`Window::expose`].
-pub struct Exposure<'w, T: Plain> {
+pub struct Exposure<'w, T: Plain, E = Error> {
     endpoint: &'w Endpoint<T>,
-    ended: &'w std::cell::Cell<bool>,
+    error: PhantomData<fn() -> E>,
 }
 
-impl<T: Plain> Exposure<'_, T> {
+impl<T: Plain, E: From<Error>> Exposure<'_, T, E> {
     /// Whether every origin has finished, so that its data is here. Local.
     pub fn test(&mut self) -> Result<bool> {
-        if !self.ended.get() {
-            self.ended.set(self.endpoint.raw.test()?);
-        }
-        Ok(self.ended.get())
+        Ok(!self.raw.is_exposed() || self.raw.test()?)
     }
 
     /// [`Window::access`], while exposed. It synchronises with `targets` alone.
@@ -291,13 +201,13 @@ impl<T: Plain> Exposure<'_, T> {
     pub fn access<'env, R>(
         &mut self,
         targets: &Group,
-        body: impl FnOnce(&Epoch<'env, T, Access>) -> Result<R>,
-    ) -> Result<R> {
+        body: impl FnOnce(&Epoch<'env, T, Access>) -> Result<R, E>,
+    ) -> Result<R, E> {
         self.endpoint.start(targets, body)
     }
 }
 
-impl<T: Plain> std::ops::Deref for Exposure<'_, T> {
+impl<T: Plain, E> std::ops::Deref for Exposure<'_, T, E> {
     type Target = Endpoint<T>;
 
     fn deref(&self) -> &Endpoint<T> {

@@ -79,3 +79,12 @@ impl Arrival {
         }
     }
 }
+
+#[cfg(test)]
+impl Arrival {
+    /// A word that is `rounds` short of the wrap.
+    #[allow(dead_code, reason = "only the models use it")]
+    pub(crate) fn before_wrap(rounds: u32) -> Self {
+        Self(AtomicU64::new(u64::from(rounds.wrapping_neg()) * ONE_ROUND))
+    }
+}

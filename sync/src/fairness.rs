@@ -37,6 +37,13 @@ impl Claim {
         self.0.load(Ordering::Relaxed) != 0
     }
 
+    /// Whether the starving waiter needs `held` to be released. Its holder must then not hold back,
+    /// or each would wait for the other.
+    pub fn waits_for(&self, held: Want) -> bool {
+        let standing = self.0.load(Ordering::Relaxed);
+        standing != 0 && conflict(standing, encode(held))
+    }
+
     fn clear(&self, word: u64) {
         let _ = self.0.compare_exchange(word, 0, Ordering::Relaxed, Ordering::Relaxed);
     }

@@ -7,10 +7,12 @@ use crate::primitives::{AtomicU64, Ordering};
 
 /// What one rank has told one other. Each count has a single writer at a time.
 #[derive(Debug, Default)]
-#[repr(C)]
+#[repr(C, align(32))]
 pub struct Handshake {
     posts: AtomicU64,
     completes: AtomicU64,
+    /// The number of the last access epoch that ended with an error.
+    aborted: AtomicU64,
 }
 
 impl Handshake {
@@ -26,6 +28,19 @@ impl Handshake {
     pub fn complete(&self) {
         let completes = self.completes.load(Ordering::Relaxed) + 1;
         self.completes.store(completes, Ordering::Release); // [complete]
+    }
+
+    /// [`complete`](Self::complete) for an epoch that failed. The epoch must have been posted, so
+    /// that the other rank has seen any earlier abort.
+    pub fn abort(&self) {
+        self.aborted.store(self.completes.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+        self.complete();
+    }
+
+    /// Whether the other rank aborted the epoch that has just been [answered](Self::is_answered).
+    #[inline]
+    pub fn is_aborted(&self, theirs: &Self) -> bool {
+        theirs.aborted.load(Ordering::Relaxed) == self.posts.load(Ordering::Relaxed)
     }
 
     /// Whether the other rank has posted the epoch that this one is in.

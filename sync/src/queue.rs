@@ -35,7 +35,7 @@ pub(crate) struct Queue<P, const SLOTS: usize, const LINES: usize> {
 }
 
 /// A frame's place, which its sender and then its receiver has alone.
-pub(crate) struct Place<'a, P> {
+pub(crate) struct Reservation<'a, P> {
     pub(crate) payload: &'a P,
     /// The first bulk line. The frame may run past the last one, into slack behind the area.
     pub(crate) line: usize,
@@ -58,7 +58,7 @@ impl<P, const SLOTS: usize, const LINES: usize> Queue<P, SLOTS, LINES> {
         &self,
         seen_head: &AtomicU64,
         (source, len, lines): (u32, u16, usize),
-        write: impl FnOnce(Place<'_, P>),
+        write: impl FnOnce(Reservation<'_, P>),
     ) -> bool {
         let mut head = seen_head.load(Ordering::Acquire); // [ring-seen]
         let mut tail = self.tail.load(Ordering::Relaxed);
@@ -93,7 +93,7 @@ impl<P, const SLOTS: usize, const LINES: usize> Queue<P, SLOTS, LINES> {
     pub(crate) fn try_pop<R>(
         &self,
         lines: impl FnOnce(u16) -> usize,
-        read: impl FnOnce(Place<'_, P>) -> R,
+        read: impl FnOnce(Reservation<'_, P>) -> R,
     ) -> Option<R> {
         let head = self.head.load(Ordering::Relaxed);
         let stamp = self.slot(head).stamp.load(Ordering::Acquire); // [ring-publish]
@@ -130,9 +130,9 @@ impl<P, const SLOTS: usize, const LINES: usize> Queue<P, SLOTS, LINES> {
     }
 
     #[inline(always)]
-    fn place(&self, position: u64, source: u32, len: u16) -> Place<'_, P> {
+    fn place(&self, position: u64, source: u32, len: u16) -> Reservation<'_, P> {
         let payload = &self.slot(position).payload;
-        Place { payload, line: position as usize % LINES, source, len }
+        Reservation { payload, line: position as usize % LINES, source, len }
     }
 }
 
@@ -144,4 +144,19 @@ fn advance(position: u64, lines: usize) -> u64 {
 #[inline(always)]
 fn sequence(position: u64) -> u16 {
     ((position >> LINE_BITS) as u16).wrapping_add(1)
+}
+
+#[cfg(test)]
+impl<P: Default, const SLOTS: usize, const LINES: usize> Queue<P, SLOTS, LINES> {
+    /// An empty ring, and its position, when every count is `frames` short of its wrap.
+    #[allow(dead_code, reason = "only the models use it")]
+    pub(crate) fn before_wrap(frames: u64) -> (Self, u64) {
+        let (ring, position) = (Self::default(), frames.wrapping_neg() << LINE_BITS | LINE_MASK);
+        ring.head.store(position, Ordering::Relaxed);
+        ring.tail.store(position, Ordering::Relaxed);
+        for earlier in (1..=SLOTS as u64).map(|back| position.wrapping_sub(back << LINE_BITS)) {
+            ring.slot(earlier).stamp.store(sequence(earlier).into(), Ordering::Relaxed);
+        }
+        (ring, position)
+    }
 }

@@ -1,7 +1,7 @@
 //! The ring of `queue`, laid over mapped memory and carrying bytes.
 
 use crate::primitives::AtomicU64;
-use crate::queue::{Place, Queue};
+use crate::queue::{Queue, Reservation};
 use std::cell::UnsafeCell;
 use std::ptr::NonNull;
 
@@ -95,7 +95,7 @@ impl<'a> Ring<'a> {
     }
 
     #[inline(always)]
-    fn bytes(&self, place: &Place<'_, Payload>) -> *mut u8 {
+    fn bytes(&self, place: &Reservation<'_, Payload>) -> *mut u8 {
         if usize::from(place.len) <= INLINE {
             place.payload.get().cast()
         } else {

@@ -1,6 +1,7 @@
 //! Typed errors, each with the numbers involved and a class that maps onto MPI's.
 
-use crate::{DatatypeError, Element, Op};
+use crate::datatype::DatatypeError;
+use crate::kernel::{Element, Op};
 use std::fmt;
 
 /// The result of any call of the engine.
@@ -114,9 +115,6 @@ impl Error {
             ErrorKind::Channel(Channel::OutOfMemory { .. }) => ErrorClass::NoMem,
             ErrorKind::Channel(Channel::NotAllocated(_)) => ErrorClass::Base,
             ErrorKind::Channel(Channel::Alignment(_) | Channel::Setting { .. }) => ErrorClass::Arg,
-            ErrorKind::Channel(Channel::NoSuchRank { .. } | Channel::RepeatedRank { .. }) => {
-                ErrorClass::Rank
-            }
             ErrorKind::Channel(_) | ErrorKind::BadPacket { .. } => ErrorClass::Other,
         }
     }

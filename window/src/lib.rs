@@ -6,29 +6,42 @@
 //! An origin buffer is free again when its call returns. A result buffer is in use until the
 //! [`Request`] is done, a flush or the end of the epoch has completed it, or the window has failed.
 
-mod communicator;
-mod datatype;
-mod engine;
-mod error;
+// Lowest first: each module imports only those above it in this list, which a test checks.
 mod kernel;
-mod memory;
-mod message;
-mod table;
-mod window;
 
-pub use communicator::{Communicator, Message, reduce_local};
+mod datatype;
+
+mod error;
+
+mod group;
+
+mod spin_lock;
+
+mod state;
+
+mod wire;
+
+mod progress;
+
+mod collective;
+
+mod path;
+
+mod table;
+
+mod api;
+
+pub use api::{Assertions, FenceEpoch, Segment, Signal, Window};
+pub use collective::{Communicator, Message, reduce_local};
 pub use datatype::{Datatype, DatatypeError, Order};
-pub use engine::Engine;
 pub use error::{Error, ErrorClass, ErrorKind, Result};
+pub use group::Group;
 pub use kernel::{Element, Op, racing_copy, racing_read, racing_write};
-pub use memory::COUNTERS;
-pub use message::Request;
-pub use table::TableKind;
+pub use progress::Engine;
+pub use state::{AccumulateOrdering, Buffer, COUNTERS, Flavor, Hints, Level, Target};
+pub use table::{LockKind, TableKind};
 pub use transom_channel::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use transom_channel::{
-    Group, Host, MAX_FRAME, Route, Settings, Windows, collective, report_line,
+    Host, MAX_FRAME, Route, Settings, Windows, collective as algorithms, report_line,
 };
-pub use window::{
-    AccumulateOrdering, Assertions, Buffer, Flavor, Hints, LockKind, Segment, Signal, Target,
-    Window,
-};
+pub use wire::Request;

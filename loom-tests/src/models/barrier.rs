@@ -128,3 +128,19 @@ fn a_rank_that_runs_ahead_by_refusing_has_still_passed_the_round_before() {
     const REFUSED: [u8; 2] = [FENCE, Arrival::FAILED];
     rounds(2, &[[FENCE, FENCE], REFUSED, REFUSED, [FENCE, FENCE]]);
 }
+
+#[test]
+fn rounds_and_failures_are_told_apart_across_the_wrap() {
+    Model::of(1).run(|_: &(), _| {
+        let [first, second] = [0, 1].map(|_| Arrival::before_wrap(3));
+        for _ in 0..3 {
+            let ticket = first.arrive(1);
+            assert_eq!(second.check(ticket), Arrived::No);
+            let theirs = second.arrive(1);
+            assert_eq!([second.check(ticket), first.check(theirs)], [Arrived::Yes; 2]);
+            first.arrive(Arrival::FAILED);
+            assert_eq!(first.check(theirs), Arrived::Yes);
+            assert_eq!(first.check(second.arrive(1)), Arrived::InCall(Arrival::FAILED));
+        }
+    });
+}

@@ -64,3 +64,12 @@ fn clearing_a_lapsed_claim_spares_a_new_one() {
         |claim, _| assert!(!newcomer_may_attempt(claim, Shared(0), 9_001)),
     );
 }
+
+#[test]
+fn a_claim_names_the_holders_that_it_waits_for() {
+    Model::of(1).run(|claim: &Claim, _| {
+        assert!(!claim.waits_for(Exclusive(0)));
+        Claimant::new(All, 0).may_attempt(claim, 1_000);
+        assert!(claim.waits_for(Exclusive(3)) && !claim.waits_for(Shared(3)));
+    });
+}

@@ -74,3 +74,22 @@ fn a_post_from_outside_the_start_group_is_kept_for_its_own_epoch() {
         }
     });
 }
+
+#[test]
+fn an_abort_is_seen_in_its_own_epoch_alone() {
+    Model::of(2).run(|ranks: &[Rank; 2], me| {
+        let (origin, target) = (&ranks[0].told[1], &ranks[1].told[0]);
+        if me == 0 {
+            origin.complete();
+            spin_until(|| may_access(ranks, 0, 1));
+            origin.abort();
+            origin.complete();
+        } else {
+            for is_aborted in [false, true, false] {
+                target.post();
+                spin_until(|| is_answered(ranks, 0, 1));
+                assert_eq!(target.is_aborted(origin), is_aborted);
+            }
+        }
+    });
+}

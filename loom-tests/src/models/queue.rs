@@ -5,7 +5,7 @@
 use crate::doorbell::Doorbell;
 use crate::harness::{Memory, Model, sleep_until, spin_until};
 use crate::primitives::{AtomicU64, Ordering};
-use crate::queue::{Place, Queue};
+use crate::queue::{Queue, Reservation};
 
 const LINES: usize = 4;
 const LONGEST: usize = 3;
@@ -19,7 +19,7 @@ struct Ring<const SLOTS: usize = 2> {
 }
 
 impl<const SLOTS: usize> Ring<SLOTS> {
-    fn words<'a>(&'a self, place: &Place<'a, Memory>) -> &'a [Memory] {
+    fn words<'a>(&'a self, place: &Reservation<'a, Memory>) -> &'a [Memory] {
         match usize::from(place.len) {
             0 => std::slice::from_ref(place.payload),
             lines => &self.bulk[place.line..][..lines],
@@ -28,7 +28,8 @@ impl<const SLOTS: usize> Ring<SLOTS> {
 
     fn try_send(&self, source: usize, lines: usize, value: usize) -> bool {
         let frame = (source as u32, lines as u16, lines);
-        let write = |place: Place<'_, _>| self.words(&place).iter().for_each(|w| w.write(value));
+        let write =
+            |place: Reservation<'_, _>| self.words(&place).iter().for_each(|w| w.write(value));
         self.queue.try_push(&self.views[source], frame, write)
     }
 
@@ -132,6 +133,20 @@ fn a_sleeping_receiver_and_a_sender_waiting_for_room_wake_each_other() {
                 _ => ring.try_receive().inspect(|&frame| assert_eq!(frame, (0, value))).is_some(),
             });
             bells[1 - rank].ring();
+        }
+    });
+}
+
+#[test]
+fn frames_keep_their_order_and_their_bound_across_the_wrap() {
+    Model::of(1).run(|_: &(), _| {
+        let (ring, position) = Queue::<(), 2, 4>::before_wrap(3);
+        let seen_head = AtomicU64::new(position);
+        for first in [0, 2, 4] {
+            let push = |source| ring.try_push(&seen_head, (source, 1, 1), |_| ());
+            assert_eq!([first, first + 1, 9].map(push), [true, true, false]);
+            let pop = || ring.try_pop(|_| 1, |frame| frame.source);
+            assert_eq!([pop(), pop(), pop()], [Some(first), Some(first + 1), None]);
         }
     });
 }

@@ -250,7 +250,7 @@ pub fn lock_put(bench: &Bench) -> Result<Outcome> {
     let (at, value) = (places.at(TARGET, 0), [source[0]]);
     let timing = bench.time(|n| {
         let put = |epoch: &Epoch<f64>| epoch.put(TARGET, at, &value);
-        bench.at_origin(n).try_for_each(|_| window.lock(LockKind::Exclusive, TARGET, put))
+        bench.at_origin(n).try_for_each(|_| window.lock_lazily(LockKind::Exclusive, TARGET, put))
     })?;
     bench.conclude((window, places), timing, |mine| {
         target_holds_source(bench)(&source, &[], &mine[..1])

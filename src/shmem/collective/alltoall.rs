@@ -2,7 +2,7 @@
 
 use super::{Bytes, collect_mail, mail};
 use crate::Result;
-use crate::raw::collective::Exchange;
+use crate::raw::algorithms::Exchange;
 use crate::shmem::mailbox::{Call, MAX_MESSAGE, Routine};
 use crate::shmem::{Strides, Symmetric, Team};
 use bytemuck::Pod;

@@ -3,7 +3,7 @@
 use super::tree::Tree;
 use super::{Bytes, collect_mail, mail};
 use crate::Result;
-use crate::raw::collective::Exchange;
+use crate::raw::algorithms::Exchange;
 use crate::shmem::mailbox::{Call, MAX_MESSAGE, Routine};
 use crate::shmem::{Algorithm, Symmetric, Team};
 use bytemuck::Pod;

@@ -3,7 +3,7 @@
 use super::Bytes;
 use super::tree::Tree;
 use crate::Result;
-use crate::raw::collective::Exchange;
+use crate::raw::algorithms::Exchange;
 use crate::raw::{Request, racing_copy};
 use crate::shmem::mailbox::{Call, MAX_MESSAGE, Routine};
 use crate::shmem::{Algorithm, Symmetric, Team};

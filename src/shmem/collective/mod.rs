@@ -15,7 +15,7 @@ use super::mailbox::{Call, Routine};
 use super::{Algorithm, Category, Symmetric, Team};
 use crate::Result;
 use crate::raw::Request;
-use crate::raw::collective::{Exchange, barrier};
+use crate::raw::algorithms::{Exchange, barrier};
 use tree::Tree;
 
 type Bytes<'s> = Symmetric<'s, u8>;

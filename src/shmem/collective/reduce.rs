@@ -1,7 +1,7 @@
 //! Reductions.
 
 use super::Bytes;
-use crate::raw::collective::{Exchange, allreduce};
+use crate::raw::algorithms::{Exchange, allreduce};
 use crate::raw::{Element, reduce_local};
 use crate::shmem::mailbox::{Call, MAX_MESSAGE, Routine};
 use crate::shmem::{Symmetric, Team};

@@ -146,6 +146,14 @@ impl Datatype {
         self.outline.element
     }
 
+    /// The same bytes as elements of another kind, for an accumulate.
+    ///
+    /// # Safety
+    /// `element` has no padding, and every block of this type is a whole number of them.
+    pub unsafe fn reinterpreted(&self, element: Element) -> Self {
+        Self { outline: Outline { element: Some(element), ..self.outline }, ..self.clone() }
+    }
+
     /// The offset from which any count of it is one gapless run, in both views, if that is so.
     #[inline]
     pub(crate) fn dense(&self) -> Option<isize> {

@@ -3,20 +3,21 @@
 //! What reaches a table has been checked: the rank exists, the epoch allows the call, and the
 //! range is inside the target's window.
 
-pub(crate) mod direct;
-pub(crate) mod dynamic;
-mod far_lock;
-pub(crate) mod generic;
+mod direct;
+mod generic;
+mod generic_lock;
 
-pub(crate) use direct::DIRECT;
-pub(crate) use dynamic::DYNAMIC;
-pub(crate) use generic::GENERIC;
+pub(crate) use direct::Direct;
+pub(crate) use generic::Generic;
 
-use crate::communicator::Call;
-use crate::memory::Transfer;
-use crate::{Error, Group, LockKind, Request, Result, Window};
+use crate::collective::Call;
+use crate::error::{Error, ErrorClass, Result};
+use crate::group::Group;
+use crate::path::{Depth, LocalWindow, Notification};
+use crate::state::{Transfer, Walk};
+use crate::wire::Request;
 use std::time::Duration;
-use transom_sync::Want;
+use transom_sync::{Handshake, Want};
 
 /// Which function table a window has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,75 +37,128 @@ impl std::fmt::Display for TableKind {
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Table {
-    pub kind: TableKind,
-    /// The transfer's buffers are valid as [`Window::get_accumulate`] asks.
-    pub transfer: unsafe fn(&Window, usize, &Transfer) -> Result<Request>,
-    /// An update's origin is readable.
-    pub notify: unsafe fn(&Window, usize, &Notice) -> Result<()>,
+/// Every operation and synchronisation of a window.
+///
+/// The unsafe entries need their origins to be readable during the call, and their results to stay
+/// valid until the request is done or the window has failed.
+pub(crate) trait Table: Send + Sync {
+    fn kind(&self) -> TableKind;
+
+    unsafe fn transfer(
+        &self,
+        window: &LocalWindow,
+        rank: usize,
+        transfer: &Transfer,
+    ) -> Result<Request>;
+
+    unsafe fn walk(&self, window: &LocalWindow, rank: usize, walk: &Walk) -> Result<Request>;
+
+    unsafe fn notify(
+        &self,
+        window: &LocalWindow,
+        rank: usize,
+        notification: &Notification,
+    ) -> Result<()>;
+
+    /// Makes each target see this thread's earlier operations before its later ones.
+    fn order(&self, window: &LocalWindow) -> Result<()>;
+
     /// Completes the operations towards one rank or all.
-    pub flush: fn(&Window, Option<usize>, Depth) -> Result<()>,
-    pub barrier: fn(&Window, Call) -> Result<()>,
-    /// A barrier after which all operations from and to this rank are complete.
-    pub fence: fn(&Window, Call) -> Result<()>,
-    /// Makes the barrier or fence that the other ranks will call fail, and returns the error.
-    pub fail_round: fn(&Window, Call, Error) -> Error,
+    fn flush(&self, window: &LocalWindow, rank: Option<usize>, depth: Depth) -> Result<()>;
+
+    /// After this and a barrier, all operations from and to this rank are complete. The barrier may
+    /// be that of another window with the same ranks, if that is generic or this one is direct.
+    fn prepare_fence(&self, window: &LocalWindow) -> Result<()>;
+
+    fn barrier(&self, window: &LocalWindow, call: Call) -> Result<()>;
+
+    /// Makes the barrier that the other ranks will call fail, and returns the error.
+    fn fail_barrier(&self, window: &LocalWindow, call: Call, error: Error) -> Error;
+
     /// Tells a group of a post, or completes the operations towards it and tells it so.
-    pub tell: fn(&Window, &Group, Step) -> Result<()>,
-    /// Whether a rank has taken its step. If asked to, it waits until then.
-    pub hear: fn(&Window, usize, Step, bool) -> Result<bool>,
-    pub lock: fn(&Window, Hold, Option<Duration>) -> Result<bool>,
-    /// Completes the epoch's operations first.
-    pub unlock: fn(&Window, Hold) -> Result<()>,
+    fn announce(&self, window: &LocalWindow, group: &Group, step: Step) -> Result<()>;
+
+    /// What `rank` has announced of a post or a complete. If it `waits`, that is never nothing.
+    fn announced(
+        &self,
+        window: &LocalWindow,
+        rank: usize,
+        step: Step,
+        waits: bool,
+    ) -> Result<Option<Step>>;
+
+    /// Takes a lock. False if it is not to be had within its limit.
+    fn lock(&self, window: &LocalWindow, lock: Lock, grant: Grant) -> Result<bool>;
+
+    /// Completes the epoch's operations, and releases its lock.
+    fn unlock(&self, window: &LocalWindow, lock: Lock) -> Result<()>;
 }
 
-pub(crate) enum Notice {
-    Counter(usize),
-    Update(Transfer),
-}
-
-/// Where a flush completes operations.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Depth {
-    Origin,
-    Target,
-}
-
+/// What one rank tells another in post, start, complete and wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Step {
     Post,
     Complete,
+    /// A complete after an error.
+    Abort,
 }
 
 impl Step {
     #[inline]
-    fn take(self, mine: &transom_sync::Handshake) {
-        if self == Self::Post { mine.post() } else { mine.complete() }
+    fn announce(self, mine: &Handshake) {
+        match self {
+            Self::Post => mine.post(),
+            Self::Complete => mine.complete(),
+            Self::Abort => mine.abort(),
+        }
     }
 
     #[inline]
-    fn is_taken(self, mine: &transom_sync::Handshake, theirs: &transom_sync::Handshake) -> bool {
-        if self == Self::Post { mine.may_access(theirs) } else { mine.is_answered(theirs) }
+    fn announced(self, mine: &Handshake, theirs: &Handshake) -> Option<Self> {
+        match self {
+            Self::Post => mine.may_access(theirs).then_some(self),
+            _ if !mine.is_answered(theirs) => None,
+            _ => Some(if mine.is_aborted(theirs) { Self::Abort } else { Self::Complete }),
+        }
     }
 
-    fn describe(self, window: &Window, rank: usize) -> String {
+    fn describe(self, window: &LocalWindow, rank: usize) -> String {
         let step = if self == Self::Post { "post" } else { "complete" };
-        format!("rank {rank} to {step} on {}", window.exposure.label())
+        format!("rank {rank} to {step} on {}", window.state.label())
     }
+
+    /// What an announced complete of `rank` means to its target.
+    pub fn outcome(self, rank: usize) -> Result<()> {
+        if self != Self::Abort {
+            return Ok(());
+        }
+        Err(Error::new(
+            ErrorClass::Other,
+            format!("rank {rank} left its access epoch with an error"),
+        ))
+    }
+}
+
+/// `MPI_LOCK_SHARED` or `MPI_LOCK_EXCLUSIVE`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockKind {
+    /// It excludes exclusive locks.
+    Shared,
+    /// It excludes all other locks.
+    Exclusive,
 }
 
 /// A lock on one rank of a window, or on all.
 #[derive(Clone, Copy)]
-pub(crate) enum Hold {
+pub(crate) enum Lock {
     One(LockKind, usize),
     All,
 }
 
-impl Hold {
-    /// The same in terms of the lock words, where the target has the seat `index`.
+impl Lock {
+    /// The same in terms of the lock words, where the target is the local member `index`.
     #[inline(always)]
-    pub fn want(self, index: usize) -> Want {
+    fn want(self, index: usize) -> Want {
         match self {
             Self::One(LockKind::Shared, _) => Want::Shared(index),
             Self::One(LockKind::Exclusive, _) => Want::Exclusive(index),
@@ -113,10 +167,30 @@ impl Hold {
     }
 
     #[inline(always)]
-    fn rank(self) -> Option<usize> {
+    pub fn rank(self) -> Option<usize> {
         match self {
             Self::One(_, rank) => Some(rank),
             Self::All => None,
+        }
+    }
+}
+
+/// When a lock must be held.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Grant {
+    /// Before the first operation takes effect, as MPI allows.
+    Lazily,
+    OnReturn,
+    /// On return, unless that takes longer than this. Zero tries once.
+    Within(Duration),
+}
+
+impl Grant {
+    #[inline(always)]
+    fn limit(self) -> Option<Duration> {
+        match self {
+            Self::Within(limit) => Some(limit),
+            _ => None,
         }
     }
 }

@@ -1,0 +1,124 @@
+//! Notified access: signals that follow their data, and the target's waits for them.
+
+use super::Window;
+use crate::error::{Error, ErrorClass, Result};
+use crate::kernel::{Element, Op};
+use crate::path::Notification;
+use crate::progress::Wait;
+use crate::state::{Action, COUNTERS, Transfer};
+use std::time::Duration;
+use transom_sync::Counter;
+
+/// What [`Window::notify`] does at the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// Adds one to the counter with this number, which is below [`COUNTERS`].
+    Counter(usize),
+    /// Atomically adds to a `u64` in the window.
+    Add {
+        /// Where it is.
+        displacement: usize,
+        /// What is added, wrapping.
+        value: u64,
+    },
+    /// Atomically replaces a `u64` in the window.
+    Set {
+        /// Where it is.
+        displacement: usize,
+        /// The new value.
+        value: u64,
+    },
+}
+
+impl Window {
+    /// Raises a signal at `rank`, which sees it only after this thread's earlier puts and
+    /// accumulates there. It is sent at once, and wakes a waiter. It needs an epoch. One-sided.
+    #[inline(always)]
+    pub fn notify(&self, rank: usize, signal: Signal) -> Result<()> {
+        let update = |op, displacement, value: &u64| {
+            let (action, value) =
+                (Action::Accumulate(Element::U64, op), std::ptr::from_ref(value).cast());
+            let (offset, _) = self.locate(rank, displacement, 0..8)?;
+            Ok(Notification::Update(Transfer::contiguous(
+                action,
+                offset,
+                8,
+                value,
+                std::ptr::null_mut(),
+            )))
+        };
+        let prepare = || match &signal {
+            &Signal::Counter(index) => check_counter(index).map(Notification::Counter),
+            Signal::Add { displacement, value } => update(Op::Sum, *displacement, value),
+            Signal::Set { displacement, value } => update(Op::Replace, *displacement, value),
+        };
+        // SAFETY: the signal's value outlives the call, and `locate` checks its range.
+        self.labelled(unsafe { self.run_notify(rank, prepare) })
+    }
+
+    /// How often this rank's counter `index` has been raised. Local.
+    #[inline]
+    pub fn counter(&self, index: usize) -> Result<u64> {
+        let counter = self.own_counter(index)?;
+        self.labelled(self.engine().progress())?;
+        Ok(counter.read())
+    }
+
+    /// Waits until this rank's counter `index` reaches `at_least`, or gives false after `limit`.
+    /// Local.
+    #[inline]
+    pub fn wait_counter(
+        &self,
+        index: usize,
+        at_least: u64,
+        limit: Option<Duration>,
+    ) -> Result<bool> {
+        let counter = self.own_counter(index)?;
+        let what = || {
+            format!(
+                "counter {index} of {} to rise from {} to {at_least}",
+                self.state().label(),
+                counter.read()
+            )
+        };
+        self.labelled(
+            self.progress()
+                .wait(Wait { limit, ..self.local.waiting(&what) }, |_| {
+                    Ok(counter.read() >= at_least)
+                })
+                .and_then(|is_ready| self.progress().count_poll().map(|()| is_ready)),
+        )
+    }
+
+    /// [`Engine::wait_until`](crate::Engine::wait_until), which also ends if the window fails. Local.
+    #[inline]
+    pub fn wait_until(
+        &self,
+        what: &str,
+        limit: Option<Duration>,
+        mut ready: impl FnMut() -> bool,
+    ) -> Result<bool> {
+        let what = || format!("{what} on {}", self.state().label());
+        let is_ready =
+            self.progress()
+                .wait(Wait { limit, is_announced: false, ..self.local.waiting(&what) }, |_| {
+                    Ok(ready())
+                });
+        transom_sync::after_signal();
+        self.labelled(is_ready.and_then(|is_ready| self.progress().count_poll().map(|()| is_ready)))
+    }
+
+    #[inline(always)]
+    fn own_counter(&self, index: usize) -> Result<&Counter> {
+        Ok(&self.state().own_member().control().counters[self.labelled(check_counter(index))?])
+    }
+}
+
+#[inline(always)]
+fn check_counter(index: usize) -> Result<usize> {
+    #[cold]
+    fn refuse(index: usize) -> Error {
+        Error::new(ErrorClass::Arg, format!("there is no counter {index} among {COUNTERS}"))
+    }
+    if index < COUNTERS { Ok(index) } else { Err(refuse(index)) }
+}

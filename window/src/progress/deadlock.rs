@@ -1,0 +1,62 @@
+//! When a waiting rank counts as blocked, in the search for a deadlock.
+//!
+//! A process with a second thread is not blocked, since that thread may yet make the missing call,
+//! unless the rank is finishing. Nor is a wait for a lock or for the program's own condition.
+
+use super::{Look, Progress, Wait};
+use crate::error::{ErrorKind, Result};
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+const BLOCKED_AFTER: Duration = Duration::from_millis(200);
+
+/// One wait's part in the search.
+#[derive(Default)]
+pub(super) struct DeadlockWatch {
+    is_blocked: bool,
+    threads_counted_at: Duration,
+}
+
+impl DeadlockWatch {
+    /// Passes the probe on if it is here, and fails the engine on its verdict. True if a look on
+    /// the way has ended the wait.
+    pub fn turn(
+        &mut self,
+        progress: &Progress,
+        wait: &Wait,
+        waited: Duration,
+        look: &mut dyn FnMut(Look) -> Result<bool>,
+    ) -> Result<bool> {
+        if !self.is_blocked && waited - self.threads_counted_at >= BLOCKED_AFTER {
+            self.threads_counted_at = waited;
+            let own_threads = 1
+                + usize::from(progress.has_helper.load(Relaxed))
+                + progress.channel.host().bystander_threads();
+            // A directory has two links, and one more for each directory in it.
+            self.is_blocked = progress.is_finishing.load(Relaxed)
+                || std::fs::metadata("/proc/self/task")
+                    .is_ok_and(|threads| threads.nlink() as usize == 2 + own_threads);
+            progress.protocol().probe.waits += u64::from(self.is_blocked);
+        }
+        if !self.is_blocked {
+            return Ok(false);
+        }
+        let protocol = progress.protocol();
+        let (has_probe, is_deadlocked, activity) =
+            (protocol.probe.is_here(), protocol.probe.is_deadlocked, progress.activity());
+        drop(protocol);
+        if is_deadlocked {
+            progress.fail(ErrorKind::Deadlock { what: (wait.what)() }.into());
+        } else if has_probe {
+            if look(Look::Thorough)? {
+                return Ok(true);
+            }
+            let mut protocol = progress.protocol();
+            if progress.activity() == activity && !protocol.has_backlog() {
+                protocol.pass_probe(&progress.channel);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,14 @@
+//! A rank's engine and how it makes progress: polling, the one wait loop, and the helper thread.
+
+mod deadlock;
+mod engine;
+mod helper;
+mod host_frames;
+mod poll;
+mod request;
+mod wait;
+mod yielding;
+
+pub use engine::Engine;
+pub(crate) use poll::{Progress, ProtocolGuard};
+pub(crate) use wait::{Look, Wait};
