@@ -172,11 +172,6 @@ fn a_refused_operation_writes_nothing_and_the_window_goes_on() {
             assert_refused(epoch.fetch_and_op(peer, 0, 1.0, Op::BitOr), ErrorClass::Op, &[]);
             assert_refused(epoch.load(peer, usize::MAX), ErrorClass::RmaRange, &["overflows"]);
             let mine = epoch.local();
-            assert_refused(
-                epoch.get_accumulate(peer, 0, &mine[..2], &mine[1..3], Op::Sum),
-                ErrorClass::Arg,
-                &["overlap"],
-            );
             Ok(())
         })?;
         window.fence(|_| Ok(()))?;

@@ -5,6 +5,7 @@
 
 use super::{Look, Progress, Wait};
 use crate::error::{ErrorKind, Result};
+use crate::wire::DEPARTURE_GRACE;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -28,6 +29,11 @@ impl DeadlockWatch {
         waited: Duration,
         look: &mut dyn FnMut(Look) -> Result<bool>,
     ) -> Result<bool> {
+        // A wait for a rank that has dropped the window soon ends with an error of its own.
+        let has_departures = wait.window.is_some_and(|window| window.has_departures.load(Relaxed));
+        if has_departures && waited < DEPARTURE_GRACE + BLOCKED_AFTER {
+            return Ok(false);
+        }
         if !self.is_blocked && waited - self.threads_counted_at >= BLOCKED_AFTER {
             self.threads_counted_at = waited;
             let own_threads = 1

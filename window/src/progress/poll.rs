@@ -13,9 +13,9 @@ use std::time::Instant;
 use transom_channel::{Channel, Mate};
 use transom_sync::{Line, Stripe};
 
-/// A program may be spinning on calls that never wait, such as flushes. This often, in nanoseconds,
+/// A program may be spinning on calls that never wait, such as flushes. This often, in microseconds,
 /// one of them does what a wait would.
-const POLL_INTERVAL: u64 = 4_000;
+const POLL_INTERVAL: u64 = 4;
 /// The most such calls between two readings of the clock.
 const LONGEST_COUNTDOWN: u64 = 128;
 /// Where ranks outnumber cores, a thread gives way after this many of them.
@@ -31,7 +31,7 @@ struct Countdown {
     left: AtomicU32,
     length: AtomicU32,
     since_yield: AtomicU32,
-    /// When it last ran out, and when the thread last polled, in nanoseconds.
+    /// When it last ran out, and when the thread last polled, on the host's clock.
     ran_out_at: AtomicU64,
     polled_at: AtomicU64,
 }
@@ -50,7 +50,6 @@ pub(crate) struct Progress {
     pub(crate) is_finishing: AtomicBool,
     pub(super) has_announced_finish: AtomicBool,
     pub(super) yielding: YieldPolicy,
-    started: Instant,
     next_death_watch: AtomicU64,
     /// Rises whenever serving finds work.
     activity: Line<AtomicU64>,
@@ -84,7 +83,6 @@ impl Progress {
             is_finishing: false.into(),
             has_announced_finish: false.into(),
             yielding: YieldPolicy::new(),
-            started: Instant::now(),
             next_death_watch: AtomicU64::new(0),
             activity: Line::default(),
             countdowns: std::array::from_fn(|_| Line::default()),
@@ -205,13 +203,12 @@ impl Progress {
     /// The countdown adapts to the loop's pace, so that a slow loop polls as often as a fast one.
     #[cold]
     fn poll_if_due(&self, countdown: &Countdown) -> Result<()> {
-        let now = Instant::now();
-        let nanoseconds = (now - self.started).as_nanos() as u64;
-        let elapsed = nanoseconds.saturating_sub(countdown.ran_out_at.load(Relaxed));
+        let now = self.channel.host().clock();
+        let elapsed = now.saturating_sub(countdown.ran_out_at.load(Relaxed));
         let calls = countdown.length.load(Relaxed) + 1;
         let fitting = u64::from(calls) * POLL_INTERVAL / elapsed.max(1);
-        let length = fitting.min(4 * u64::from(calls)).clamp(1, LONGEST_COUNTDOWN) as u32 - 1;
-        countdown.ran_out_at.store(nanoseconds, Relaxed);
+        let length = fitting.clamp(1, LONGEST_COUNTDOWN) as u32 - 1;
+        countdown.ran_out_at.store(now, Relaxed);
         countdown.length.store(length, Relaxed);
         countdown.left.store(length, Relaxed);
         if self.channel.oversubscribed() {
@@ -221,15 +218,15 @@ impl Progress {
                 std::thread::yield_now();
             }
         }
-        if nanoseconds < countdown.polled_at.load(Relaxed) + POLL_INTERVAL {
+        if now < countdown.polled_at.load(Relaxed) + POLL_INTERVAL {
             return Ok(());
         }
-        countdown.polled_at.store(nanoseconds, Relaxed);
+        countdown.polled_at.store(now, Relaxed);
         self.check()?;
         self.poll();
         self.channel.host().progress();
-        self.wake_helpers(now);
-        self.watch_for_deaths(now);
+        self.wake_helpers(Instant::now());
+        self.watch_for_deaths();
         self.check()
     }
 
@@ -256,15 +253,15 @@ impl Progress {
                 return Ok(());
             }
             if backoff.has_slept() {
-                self.watch_for_deaths(Instant::now());
+                self.watch_for_deaths();
                 self.check()?;
             }
         }
     }
 
     /// Fails the engine if a rank has died. It looks only now and then.
-    pub(super) fn watch_for_deaths(&self, now: Instant) {
-        let now = (now - self.started).as_micros() as u64;
+    pub(super) fn watch_for_deaths(&self) {
+        let now = self.channel.host().clock();
         if now >= self.next_death_watch.load(Relaxed) {
             self.next_death_watch.store(now + DEATH_WATCH, Relaxed);
             if let Some(rank) = self.channel.dead_rank() {

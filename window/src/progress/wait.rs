@@ -172,7 +172,7 @@ impl Progress {
                 progressed_at = now;
             }
             if waited >= YIELD {
-                self.watch_for_deaths(now);
+                self.watch_for_deaths();
                 if waited >= ANNOUNCE_FINISH
                     && self.is_finishing.load(Relaxed)
                     && !self.has_announced_finish.swap(true, Relaxed)

@@ -9,7 +9,7 @@ use crate::wire::Destination;
 use std::time::{Duration, Instant};
 use transom_sync::{LockTable, Want};
 
-/// The shortest pause between the attempts of a timed `lock_all`.
+/// The shortest pause between the attempts of a timed lock.
 const RETRY: Duration = Duration::from_micros(50);
 
 /// The member whose words hold a lock, unless it is taken by packets.
@@ -30,7 +30,10 @@ pub(super) fn lock(window: &LocalWindow, lock: Lock, grant: Grant) -> Result<boo
         (_, None) => {
             let (to, want) = (window.destination(lock.rank().unwrap_or(0)), lock.want(0));
             if let Grant::Within(limit) = grant {
-                return Ok(remote_lock::try_in_order(window, &[to], want, limit)? == 1);
+                // The target counts the time on its own clock, which may run ahead of this one.
+                return retry(window, limit, |left| {
+                    Ok(remote_lock::try_in_order(window, &[to], want, left)? == 1)
+                });
             }
             remote_lock::note(window, to, want)?;
             // The program may follow the lock of a shared window with loads and stores.
@@ -72,7 +75,7 @@ fn lock_every_node(window: &LocalWindow, limit: Option<Duration>) -> Result<bool
         local_lock::lock(window, Want::All, None)?;
         return await_nodes(window, after).map(|()| true);
     };
-    retry(window, limit, || {
+    retry(window, limit, |_| {
         if !local_lock::lock(window, Want::All, Some(Duration::ZERO))? {
             return Ok(false);
         }
@@ -100,10 +103,10 @@ fn await_nodes(window: &LocalWindow, mut nodes: &[Destination]) -> Result<()> {
 fn retry(
     window: &LocalWindow,
     limit: Duration,
-    mut attempt: impl FnMut() -> Result<bool>,
+    mut attempt: impl FnMut(Duration) -> Result<bool>,
 ) -> Result<bool> {
     let began = Instant::now();
-    while !attempt()? {
+    while !attempt(limit.saturating_sub(began.elapsed()))? {
         let Some(left) = limit.checked_sub(began.elapsed()) else { return Ok(false) };
         let pause = RETRY.max(began.elapsed() / 8).min(left);
         window

@@ -13,7 +13,7 @@ use transom_channel::Channel;
 
 /// A rank that leaves by an error releases its windows on the way. Its peers wait this long before
 /// they complain of that, so that its own error is the first that the launcher hears of.
-const GRACE: Duration = Duration::from_millis(500);
+pub(crate) const DEPARTURE_GRACE: Duration = Duration::from_millis(500);
 
 /// What a released window keeps alive while peers may still use it.
 type Retained = Box<dyn Send>;
@@ -97,7 +97,7 @@ impl Protocol {
     fn check_departures(&self, peer: usize, window: Option<u64>, is_free: bool) -> Result<()> {
         let released =
             window.and_then(|window| self.windows.get(&window)?.releases.times.get(&peer));
-        if released.is_some_and(|time| is_free || time.elapsed() >= GRACE) {
+        if released.is_some_and(|time| is_free || time.elapsed() >= DEPARTURE_GRACE) {
             let message =
                 format!("this call waits for world rank {peer}, which has dropped the window");
             return Err(Error::new(ErrorClass::Win, message));

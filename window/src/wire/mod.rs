@@ -23,6 +23,7 @@ mod region;
 mod stores;
 mod target_lock;
 
+pub(crate) use departure::DEPARTURE_GRACE;
 pub use fetch::Request;
 pub(crate) use handler::{BUDGET, Context};
 pub(crate) use issue::Destination;
