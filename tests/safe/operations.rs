@@ -171,7 +171,6 @@ fn a_refused_operation_writes_nothing_and_the_window_goes_on() {
             assert_refused(epoch.get_value(2, 0), ErrorClass::Rank, &["2"]);
             assert_refused(epoch.fetch_and_op(peer, 0, 1.0, Op::BitOr), ErrorClass::Op, &[]);
             assert_refused(epoch.load(peer, usize::MAX), ErrorClass::RmaRange, &["overflows"]);
-            let mine = epoch.local();
             Ok(())
         })?;
         window.fence(|_| Ok(()))?;

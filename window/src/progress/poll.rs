@@ -218,7 +218,8 @@ impl Progress {
                 std::thread::yield_now();
             }
         }
-        if now < countdown.polled_at.load(Relaxed) + POLL_INTERVAL {
+        // Between nodes, only a poll finds the host's frames.
+        if now < countdown.polled_at.load(Relaxed) + POLL_INTERVAL && !self.channel.spans_nodes() {
             return Ok(());
         }
         countdown.polled_at.store(now, Relaxed);

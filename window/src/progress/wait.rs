@@ -16,7 +16,7 @@ const HOST_PROGRESS: Duration = Duration::from_micros(8);
 /// A rank that has waited this long to finish tells the others, who may be waiting for it elsewhere.
 const ANNOUNCE_FINISH: Duration = Duration::from_millis(100);
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
-/// Bounds the time to notification a death, and the host's own traffic stalls no longer.
+/// Bounds the time to notice a death.
 const LONGEST_NAP: Duration = Duration::from_millis(8);
 /// For changes that ring no bell: a plain store, or a frame from another node.
 const POLLING_NAP: Duration = Duration::from_millis(1);

@@ -277,9 +277,13 @@ impl Outbox {
             return;
         }
         peer.queued.pop_front();
+        frame.clear();
+        // A peer keeps the buffer that has grown to suit its traffic.
+        if peer.batch.is_empty() {
+            std::mem::swap(&mut peer.batch, &mut frame);
+        }
         self.sent = self.sent.wrapping_add(1);
         if self.spare_frames.len() < MAX_SPARE_FRAMES {
-            frame.clear();
             self.spare_frames.push(frame);
         }
     }
