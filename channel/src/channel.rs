@@ -6,14 +6,14 @@ use transom_sync::Doorbell;
 
 use crate::life_lock::LifeLock;
 use crate::startup::{self, Started};
-use crate::{Arena, Host, Mate, Result, Settings};
+use crate::{Arena, Host, LocalPeer, Result, Settings};
 
 /// One rank's connection to the others. Dropping it without [`leave`](Self::leave) gives up.
 pub struct Channel {
     rank: usize,
     /// Indexed from the lowest rank on this node.
-    mates: Box<[Option<Mate>]>,
-    first_mate: usize,
+    local_peers: Box<[Option<LocalPeer>]>,
+    first_local: usize,
     nodes: Box<[u32]>,
     spans_nodes: bool,
     oversubscribed: bool,
@@ -25,15 +25,15 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// Finds this rank's node-mates and exchanges shared memory with them. Collective: a failure on any rank is an
+    /// Finds this rank's local peers and exchanges shared memory with them. Collective: a failure on any rank is an
     /// error on all.
     pub fn open(host: Box<dyn Host>, settings: Settings) -> Result<Self> {
-        let Started { layout, mates, arena, life_lock } = startup::start(&*host, &settings)?;
+        let Started { layout, local_peers, arena, life_lock } = startup::start(&*host, &settings)?;
         let rank = host.rank();
         Ok(Self {
             rank,
-            mates,
-            first_mate: layout.nodes[rank] as usize,
+            local_peers,
+            first_local: layout.nodes[rank] as usize,
             spans_nodes: layout.nodes.iter().any(|&node| node != 0),
             nodes: layout.nodes,
             oversubscribed: layout.oversubscribed,
@@ -90,7 +90,7 @@ impl Channel {
     /// Whether the job has other ranks, and they are all on other nodes. Local.
     #[inline]
     pub fn is_alone_on_its_node(&self) -> bool {
-        self.spans_nodes && self.mates.len() == 1
+        self.spans_nodes && self.local_peers.len() == 1
     }
 
     /// Whether the ranks on this machine outnumber the cores, or the CPU quota, that they share. Local.
@@ -101,12 +101,12 @@ impl Channel {
 
     /// That rank, if it is on this node. Local.
     #[inline]
-    pub fn mate(&self, rank: usize) -> Option<&Mate> {
-        self.mates.get(rank.wrapping_sub(self.first_mate))?.as_ref()
+    pub fn local_peer(&self, rank: usize) -> Option<&LocalPeer> {
+        self.local_peers.get(rank.wrapping_sub(self.first_local))?.as_ref()
     }
 
     /// A rank that died or gave up without leaving. Where one failure led to others, it is the first. This makes a
-    /// system call for each node-mate. Local.
+    /// system call for each local peer. Local.
     pub fn dead_rank(&self) -> Option<usize> {
         if let Some(&rank) = self.first_failure.get() {
             return Some(rank);
@@ -117,15 +117,15 @@ impl Channel {
         let rank = self
             .host
             .dead_rank()
-            .or_else(|| self.mates.iter().flatten().find_map(Mate::failure))?;
+            .or_else(|| self.local_peers.iter().flatten().find_map(LocalPeer::failure))?;
         Some(*self.first_failure.get_or_init(|| rank))
     }
 
     /// False once `rank` is known to have died or given up. Local.
     pub fn is_alive(&self, rank: usize) -> bool {
         !self.is_forked_child()
-            && match self.mate(rank) {
-                Some(mate) => mate.failure().is_none(),
+            && match self.local_peer(rank) {
+                Some(peer) => peer.failure().is_none(),
                 None => self.host.dead_rank() != Some(rank),
             }
     }
@@ -151,10 +151,10 @@ impl Channel {
             return;
         }
         let failed_rank = failed_rank();
-        if self.mate(self.rank).is_some_and(|own| own.end(failed_rank)) {
+        if self.local_peer(self.rank).is_some_and(|own| own.end(failed_rank)) {
             self.host.ended(failed_rank);
             if failed_rank.is_some() {
-                Doorbell::ring_all(self.mates.iter().flatten().map(Mate::doorbell));
+                Doorbell::ring_all(self.local_peers.iter().flatten().map(LocalPeer::doorbell));
             }
         }
     }

@@ -61,7 +61,7 @@ pub enum Error {
     /// Pages were offered for adoption that are in a block already.
     #[error("the pages at {0:#x} are shared memory already")]
     AlreadyShared(usize),
-    /// A location is not within a node-mate's shared memory.
+    /// A location is not within a local peer's shared memory.
     #[error("{0:?} is not within the shared memory of a rank on this node")]
     Location(crate::Location),
     /// The call was made in a process forked from a rank.

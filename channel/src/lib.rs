@@ -1,7 +1,7 @@
 //! Transom's shared blocks, host interface, groups and frames between ranks.
 //!
-//! Each rank has one nameless file in memory, which its node-mates receive at start-up. It begins with a header that
-//! holds the rank's inbox ([`Mate`]) and continues with the blocks of its [`Arena`]. Ranks on other nodes are reached
+//! Each rank has one nameless file in memory, which its local peers receive at start-up. It begins with a header that
+//! holds the rank's inbox ([`LocalPeer`]) and continues with the blocks of its [`Arena`]. Ranks on other nodes are reached
 //! through the [`Host`]. There is no state outside a [`Channel`], so several ranks can be threads of one process.
 
 mod adoption;
@@ -14,8 +14,8 @@ pub mod executable;
 mod fork;
 mod host;
 mod life_lock;
+mod local_peer;
 pub mod machine;
-mod mate;
 mod memory_file;
 mod one_sided;
 pub mod pages;
@@ -29,7 +29,7 @@ pub use arena::{Arena, Attached, Location};
 pub use channel::Channel;
 pub use error::{Error, Limit, Result};
 pub use host::Host;
-pub use mate::Mate;
+pub use local_peer::LocalPeer;
 pub use memory_file::{Mapping, MemoryFile};
 pub use one_sided::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use report::report_line;

@@ -11,8 +11,6 @@ mod primitives;
 
 #[path = "../../sync/src/allgather.rs"]
 mod allgather;
-#[path = "../../sync/src/attendance.rs"]
-mod attendance;
 #[path = "../../sync/src/barrier.rs"]
 mod barrier;
 #[path = "../../sync/src/counter.rs"]
@@ -33,6 +31,8 @@ mod liveness;
 mod lock;
 #[path = "../../sync/src/order.rs"]
 mod order;
+#[path = "../../sync/src/pollers.rs"]
+mod pollers;
 #[path = "../../sync/src/queue.rs"]
 mod queue;
 #[path = "../../sync/src/queue_lock.rs"]

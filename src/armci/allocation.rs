@@ -81,7 +81,7 @@ impl<T: Plain> Allocation<'_, T> {
     }
 
     /// Local. The slice of `world_rank`, for loads and stores, if it is mapped into this process.
-    /// A node-mate's is, unless the job is set to use messages.
+    /// A local peer's is, unless the job is set to use messages.
     pub fn direct(&self, world_rank: usize) -> Result<Option<&Cells<T>>> {
         self.window.mapped(self.ptr(world_rank)?.member as usize)
     }

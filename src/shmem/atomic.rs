@@ -1,4 +1,4 @@
-//! Atomic operations on one symmetric element. They are the window's, so that a node-mate's and
+//! Atomic operations on one symmetric element. They are the window's, so that a local peer's and
 //! one that came as a packet exclude each other.
 
 use super::{Category, Symmetric};

@@ -56,11 +56,11 @@ impl Teams {
     /// Collective.
     pub fn new(communicator: &Communicator) -> Result<Self> {
         let world = Members::new(communicator.duplicate()?, communicator)?;
-        // Node-mates that talk by packets do not share memory.
-        let first_mate = (0..communicator.size())
+        // Local peers that talk by packets do not share memory.
+        let first_local = (0..communicator.size())
             .find(|&pe| pe == communicator.rank() || world.mailbox.maps(pe))
             .map(|pe| pe as u32);
-        let node = communicator.split(first_mate, 0)?.expect("a rank with a colour is in a part");
+        let node = communicator.split(first_local, 0)?.expect("a rank with a colour is in a part");
         Ok(Self { world, node: Members::new(node, communicator)?, made: Mutex::default() })
     }
 

@@ -9,7 +9,6 @@
 //! such as `[ring-publish]` marks both ends of a release/acquire pair or of a pair of fences.
 
 mod allgather;
-mod attendance;
 mod barrier;
 mod counter;
 mod detach;
@@ -20,6 +19,7 @@ mod line;
 mod liveness;
 mod lock;
 mod order;
+mod pollers;
 mod primitives;
 mod queue;
 mod queue_lock;
@@ -29,7 +29,6 @@ mod slice;
 mod stripe;
 
 pub use allgather::{Contributions, Step};
-pub use attendance::Attendance;
 pub use barrier::{Arrival, Arrived};
 pub use counter::Counter;
 pub use detach::{Detaches, RegionAccess};
@@ -40,6 +39,7 @@ pub use line::Line;
 pub use liveness::Liveness;
 pub use lock::{Gate, Holders, LockTable, TargetLock, Want};
 pub use order::{after_signal, before_signal, flush_stores};
+pub use pollers::Pollers;
 pub use queue_lock::{Awaited, Link, Peers};
 pub use ring::Ring;
 pub use set_once::SetOnce;

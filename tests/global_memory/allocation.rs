@@ -155,7 +155,7 @@ fn node_mates_are_known_and_reached_directly() -> Result<()> {
         let settings = world.raw().engine().settings();
         let (per_node, mapped) =
             (settings.ranks_per_node.unwrap(), settings.route != Route::Messages);
-        let (topology, mate) = (armci.topology(), armci.rank() ^ 1);
+        let (topology, peer) = (armci.topology(), armci.rank() ^ 1);
         assert_eq!(
             (topology.node_count(), topology.node()),
             (RANKS / per_node, armci.rank() / per_node)
@@ -171,8 +171,8 @@ fn node_mates_are_known_and_reached_directly() -> Result<()> {
             assert_eq!(topology.same_node(rank), rank / per_node == topology.node());
             assert_eq!(array.direct(rank)?.is_some(), mapped && topology.same_node(rank));
         }
-        if let Some(cells) = array.direct(mate)? {
-            cells.write(&[7, mate]);
+        if let Some(cells) = array.direct(peer)? {
+            cells.write(&[7, peer]);
         }
         armci.barrier()?;
         assert_eq!(array.local().to_vec(), if mapped { [7, armci.rank()] } else { [0, 0] });

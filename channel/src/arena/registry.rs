@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use crate::fork::Inheritance;
 use crate::memory_file::RankFiles;
 use crate::shared_heap::Interface;
-use crate::{Error, Mapping, Result, machine, mate, pages};
+use crate::{Error, Mapping, Result, local_peer, machine, pages};
 
 /// Bounds on the unused mappings that are kept, for each rank on the node.
 const IDLE_BLOCKS: usize = 16;
@@ -224,7 +224,7 @@ impl Registry {
         // This rank's live blocks are all registered already.
         let files = self.files.get(&(owner as usize)).filter(|_| owner != self.rank as u32);
         let file = files.and_then(|files| match location.file {
-            ARENA_FILE if start >= mate::header_len() as u64 => Some(&files.blocks),
+            ARENA_FILE if start >= local_peer::header_len() as u64 => Some(&files.blocks),
             HEAP_FILE => files.heap.as_ref(),
             _ => None,
         });

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::registry::{ARENA_FILE, Block, Location, Registry};
 use crate::fork::Inheritance;
-use crate::{Allocator, Error, Limit, MemoryFile, Result, adoption, machine, mate};
+use crate::{Allocator, Error, Limit, MemoryFile, Result, adoption, local_peer, machine};
 
 pub(super) struct Store {
     rank: usize,
@@ -21,8 +21,15 @@ pub(super) struct Store {
 impl Store {
     pub fn new(rank: usize, file: Arc<MemoryFile>, registry: Arc<Registry>) -> Self {
         let mut offsets = Allocator::new(machine::page_size());
-        offsets.add(mate::header_len()..1 << (usize::BITS - 2));
-        Self { rank, file, file_len: mate::header_len() as u64, offsets, generation: 0, registry }
+        offsets.add(local_peer::header_len()..1 << (usize::BITS - 2));
+        Self {
+            rank,
+            file,
+            file_len: local_peer::header_len() as u64,
+            offsets,
+            generation: 0,
+            registry,
+        }
     }
 
     /// A registered block of `len` zero bytes, a multiple of the page size.

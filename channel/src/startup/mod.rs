@@ -16,7 +16,7 @@ use self::layout::{Card, Layout};
 use crate::life_lock::LifeLock;
 use crate::memory_file::RankFiles;
 use crate::shared_heap::Interface;
-use crate::{Arena, Error, Host, MAX_RANKS, Mate, MemoryFile, Result, Settings, mate};
+use crate::{Arena, Error, Host, LocalPeer, MAX_RANKS, MemoryFile, Result, Settings, local_peer};
 
 /// Raised whenever shared structures or packets change within one version.
 const PROTOCOL: u32 = 3;
@@ -24,7 +24,7 @@ const PROTOCOL: u32 = 3;
 pub(crate) struct Started {
     pub layout: Layout,
     /// Indexed from the lowest rank on this node.
-    pub mates: Box<[Option<Mate>]>,
+    pub local_peers: Box<[Option<LocalPeer>]>,
     pub arena: Arena,
     pub life_lock: LifeLock,
 }
@@ -65,7 +65,7 @@ fn prepare<'a>(
     cards: &'a [Card],
     layout: &Layout,
 ) -> Result<(Heap, RankFiles, Option<Listener<'a>>)> {
-    let blocks = Arc::new(MemoryFile::create("transom", mate::header_len() as u64)?);
+    let blocks = Arc::new(MemoryFile::create("transom", local_peer::header_len() as u64)?);
     let (heap, heap_file) = Interface::find()?.unzip();
     let has_peers = layout.ranks_beside(rank).next().is_some();
     let listener = has_peers.then(|| Listener::open(cards, rank)).transpose()?;
@@ -105,14 +105,14 @@ fn attach(
     files: BTreeMap<usize, RankFiles>,
     heap: Heap,
 ) -> Result<Started> {
-    let mut mates = Vec::new();
+    let mut local_peers = Vec::new();
     for (&owner, files) in &files {
-        mates.resize_with(owner - layout.nodes[rank] as usize, || None);
-        mates.push(Some(Mate::new(owner, files.blocks.clone())?));
+        local_peers.resize_with(owner - layout.nodes[rank] as usize, || None);
+        local_peers.push(Some(LocalPeer::new(owner, files.blocks.clone())?));
     }
     let life_lock = LifeLock::take(&files[&rank].blocks)?;
     let arena = Arena::new(rank, files, heap)?;
-    Ok(Started { layout, mates: mates.into(), arena, life_lock })
+    Ok(Started { layout, local_peers: local_peers.into(), arena, life_lock })
 }
 
 fn gather<T: Pod>(host: &dyn Host, mine: &T) -> Result<Vec<T>> {

@@ -9,15 +9,15 @@ use transom_channel::{Error, Location, machine};
 use crate::{MIB, bytes, free, job, resident_pages};
 
 #[test]
-fn a_mate_sees_the_same_bytes_at_every_size() {
-    let [owner, mate] = job();
+fn a_peer_sees_the_same_bytes_at_every_size() {
+    let [owner, peer] = job();
     for size in [1, 100, 5000, 3 * MIB, 40 * MIB] {
         let last = owner.arena().allocate(size, 64).unwrap().as_ptr().wrapping_add(size - 1);
         bytes(NonNull::new(last).unwrap(), 1)[0] = 7;
         let location = owner.arena().locate(last, 1).unwrap();
-        let attached = mate.arena().attach(location).unwrap();
+        let attached = peer.arena().attach(location).unwrap();
         assert_eq!(bytes(attached.address(), 1), [7]);
-        assert_eq!(mate.arena().locate(attached.address().as_ptr(), 1), Some(location));
+        assert_eq!(peer.arena().locate(attached.address().as_ptr(), 1), Some(location));
         assert_eq!(owner.arena().attach(location).unwrap().address().as_ptr(), last);
         assert_eq!(owner.arena().locate(last, 64 * MIB), None);
     }
@@ -26,7 +26,7 @@ fn a_mate_sees_the_same_bytes_at_every_size() {
 
 #[test]
 fn a_location_outside_the_owners_blocks_is_refused() {
-    let [owner, mate] = job();
+    let [owner, peer] = job();
     let good = owner.arena().locate(owner.arena().allocate(8, 8).unwrap().as_ptr(), 8).unwrap();
     for bad in [
         Location { owner: 2, ..good },
@@ -35,7 +35,7 @@ fn a_location_outside_the_owners_blocks_is_refused() {
         Location { block_len: u64::MAX, ..good },
         Location { offset: good.block_len + 1, ..good },
     ] {
-        assert_eq!(mate.arena().attach(bad).err(), Some(Error::Location(bad)));
+        assert_eq!(peer.arena().attach(bad).err(), Some(Error::Location(bad)));
     }
 }
 
@@ -78,12 +78,12 @@ fn zeroing_leaves_untouched_pages_uncommitted() {
 
 #[test]
 fn freed_memory_goes_back_to_the_kernel() {
-    let [owner, mate] = job();
+    let [owner, peer] = job();
     for (size, count) in [(40 * MIB, 1), (32 * MIB, 12)] {
         let all: Vec<_> = (0..count).map(|_| owner.arena().allocate(size, 64).unwrap()).collect();
         let middle = all[count / 2];
         let view =
-            mate.arena().attach(owner.arena().locate(middle.as_ptr(), size).unwrap()).unwrap();
+            peer.arena().attach(owner.arena().locate(middle.as_ptr(), size).unwrap()).unwrap();
         bytes(middle, MIB).fill(1);
         assert_ne!(resident_pages(view.address(), size), 0);
         all.into_iter().for_each(|address| free(&owner, address).unwrap());
@@ -93,12 +93,12 @@ fn freed_memory_goes_back_to_the_kernel() {
 
 #[test]
 fn repeating_an_allocation_takes_no_page_faults() {
-    let [owner, mate] = job();
+    let [owner, peer] = job();
     let faults = || getrusage(UsageWho::RUSAGE_THREAD).unwrap().minor_page_faults();
     let cycle = |size| {
         let address = owner.arena().allocate_zeroed(size, 64).unwrap();
         let view =
-            mate.arena().attach(owner.arena().locate(address.as_ptr(), size).unwrap()).unwrap();
+            peer.arena().attach(owner.arena().locate(address.as_ptr(), size).unwrap()).unwrap();
         bytes(view.address(), size).fill(1);
         free(&owner, address).unwrap();
     };

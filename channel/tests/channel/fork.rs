@@ -90,7 +90,7 @@ fn the_earliest_handler_writes_to_the_childs_copy() {
 
 #[test]
 fn adopted_pages_keep_their_contents_and_become_shared() {
-    let [owner, mate] = job();
+    let [owner, peer] = job();
     let pages = Box::leak(Box::new(memmap2::MmapMut::map_anon(MIB).unwrap()));
     pages[70_000] = 5;
     let address = NonNull::new(pages.as_mut_ptr().wrapping_add(100)).unwrap();
@@ -99,7 +99,7 @@ fn adopted_pages_keep_their_contents_and_become_shared() {
     adopt().unwrap();
     assert!(matches!(adopt(), Err(Error::AlreadyShared(_))));
     let view =
-        mate.arena().attach(owner.arena().locate(address.as_ptr(), 200_000).unwrap()).unwrap();
+        peer.arena().attach(owner.arena().locate(address.as_ptr(), 200_000).unwrap()).unwrap();
     bytes(view.address(), 200_000)[69_900] += 1;
     drop(owner);
     assert_eq!(bytes(address, 200_000)[69_900], 6);

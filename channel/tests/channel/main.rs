@@ -81,21 +81,25 @@ fn resident_pages(address: NonNull<u8>, len: usize) -> usize {
 }
 
 #[test]
-fn mates_share_inboxes_and_other_nodes_do_not() {
+fn local_peers_share_inboxes_and_other_nodes_do_not() {
     let settings = |_| Settings { ranks_per_node: Some(3), ..Settings::default() };
     let channels: Vec<_> = open(7, settings).into_iter().map(Result::unwrap).collect();
     for (from, sender) in channels.iter().enumerate() {
         assert!(sender.spans_nodes());
         for (to, receiver) in channels.iter().enumerate() {
             assert_eq!(
-                (sender.node_of(to), sender.mate(to).is_some()),
+                (sender.node_of(to), sender.local_peer(to).is_some()),
                 (to / 3 * 3, from / 3 == to / 3)
             );
-            if let Some(mate) = sender.mate(to) {
-                assert!(mate.inbox().try_push(from as u32, b"hello"));
+            if let Some(peer) = sender.local_peer(to) {
+                assert!(peer.inbox().try_push(from as u32, b"hello"));
                 // SAFETY: this is the only receiver.
                 let frame = unsafe {
-                    receiver.mate(to).unwrap().inbox().try_pop(|from, frame| (from, frame.to_vec()))
+                    receiver
+                        .local_peer(to)
+                        .unwrap()
+                        .inbox()
+                        .try_pop(|from, frame| (from, frame.to_vec()))
                 };
                 assert_eq!(frame, Some((from as u32, b"hello".to_vec())));
             }

@@ -58,7 +58,7 @@ pub unsafe fn add(id: Id, engine: Engine, host: Arc<MpiHost>) {
     let polled = running.clone();
     // SAFETY: the caller's promise.
     let install = || unsafe { ProgressHook::install(move || polled.poll()) };
-    // Node-mates are served without this rank's help.
+    // Local peers are served without this rank's help.
     let hook = spans_nodes.then(install).flatten();
     engines().insert(id, (running, hook));
 }

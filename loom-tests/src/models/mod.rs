@@ -1,7 +1,6 @@
 //! One module for each file of `sync/src`, under the same name, which `weaken` relies on.
 
 mod allgather;
-mod attendance;
 mod barrier;
 mod counter;
 mod detach;
@@ -11,6 +10,7 @@ mod handshake;
 mod liveness;
 mod lock;
 mod order;
+mod pollers;
 mod queue;
 mod queue_lock;
 mod set_once;

@@ -44,7 +44,7 @@ impl Team<'_> {
             self.check_pe("broadcast", root)?;
             let dest = dest.writable("broadcast")?.part("broadcast", 0, size)?;
             let linear = match self.shmem.settings.broadcast {
-                // Node-mates read a large source side by side, at no cost to the root.
+                // Local peers read a large source side by side, at no cost to the root.
                 Algorithm::Auto => {
                     call.size() <= LINEAR_PES || self.members.on_one_node && size > MAX_MESSAGE
                 }

@@ -80,7 +80,7 @@ impl<'a> Trial<'a> {
     }
 
     /// Whether this rank shares a node with `rank` of the communicator.
-    pub fn is_mate(&self, rank: usize) -> bool {
+    pub fn is_local(&self, rank: usize) -> bool {
         self.node_of(rank) == self.node_of(self.rank)
     }
 

@@ -79,7 +79,7 @@ impl Simulation {
 
     /// Puts `ranks` ranks on each node. Local.
     ///
-    /// Node-mates meet in shared memory, so with more than one all ranks run at once, and the seed
+    /// Local peers meet in shared memory, so with more than one all ranks run at once, and the seed
     /// no longer fixes the schedule.
     pub fn ranks_per_node(mut self, ranks: usize) -> Self {
         self.ranks_per_node = ranks;

@@ -211,9 +211,10 @@ fn hold(
         ));
     }
     let channel = &ranks.engine().progress.channel;
-    let mates = ranks.group().iter().filter(|&member| channel.mate(member).is_some()).count();
+    let local_peers =
+        ranks.group().iter().filter(|&member| channel.local_peer(member).is_some()).count();
     let control =
-        Allocation::new(ranks.engine(), Control::bytes(mates), align_of::<Control>(), true)?;
+        Allocation::new(ranks.engine(), Control::bytes(local_peers), align_of::<Control>(), true)?;
     Ok(WindowMemory { control, placement })
 }
 
@@ -339,9 +340,9 @@ impl Creation<'_> {
         for (rank, (world_rank, contribution)) in
             self.ranks.group().iter().zip(self.contributions).enumerate()
         {
-            let Some(mate) = channel.mate(world_rank) else { continue };
+            let Some(local) = channel.local_peer(world_rank) else { continue };
             let is_own = rank == self.ranks.rank();
-            // Also for this rank: its memory may be in a mate's block, which must then stay mapped.
+            // Also for this rank: its memory may be in a peer's block, which must then stay mapped.
             let has_block = contribution.memory.block_len != 0 && (maps_memory || is_own);
             let mapped =
                 if has_block { map(contribution.memory)?.as_ptr() } else { std::ptr::null_mut() };
@@ -365,7 +366,7 @@ impl Creation<'_> {
                 is_shared: false.into(),
                 stripe_shift: Control::stripe_shift(contribution.size),
                 control: control.cast(),
-                doorbell: NonNull::from(mate.doorbell()),
+                doorbell: NonNull::from(local.doorbell()),
                 index: members.len(),
                 rank,
             });

@@ -78,7 +78,9 @@ impl Placement {
     ) -> Result<Result<Self>> {
         let (engine, channel) = (ranks.engine(), &ranks.engine().progress.channel);
         let requests = round.gather([size, hints.minimum_alignment, hints.noncontiguous.into()])?;
-        if let Some(rank) = ranks.group().iter().position(|member| channel.mate(member).is_none()) {
+        if let Some(rank) =
+            ranks.group().iter().position(|member| channel.local_peer(member).is_none())
+        {
             let message = format!(
                 "a shared window needs one node, but rank {rank} is not on that of rank {}",
                 ranks.rank()

@@ -105,7 +105,7 @@ impl<'a> Packets<'a> {
     #[inline(never)]
     unsafe fn send_in_pieces(self, transfer: &Transfer) -> Result<Request> {
         let (Self { window, to, .. }, channel) = (self, &self.window.progress().channel);
-        let limit = match channel.mate(to.peer) {
+        let limit = match channel.local_peer(to.peer) {
             Some(_) => (transfer.len * transfer.count / 8).clamp(SHORTEST_PIECE, MAX_DATA),
             None => MAX_DATA,
         };

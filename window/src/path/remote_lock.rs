@@ -40,7 +40,7 @@ pub(super) fn join_lock_all(
     to: Destination,
 ) -> Result<()> {
     let channel = &window.progress().channel;
-    if !window.epochs.lock_all() || channel.mate(to.peer).is_some() {
+    if !window.epochs.lock_all() || channel.local_peer(to.peer).is_some() {
         return Ok(());
     }
     let held = &protocol.served(to.window)?.remote_locks;

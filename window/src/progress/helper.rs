@@ -60,7 +60,7 @@ impl Helper {
             return;
         }
         self.must_stop.store(true, Relaxed);
-        self.progress.own().attendance().helper().ring();
+        self.progress.own().pollers().helper().ring();
         let thread = self.thread.lock().unwrap_or_else(PoisonError::into_inner).take();
         if let Some(thread) =
             thread.filter(|thread| thread.thread().id() != std::thread::current().id())
@@ -78,7 +78,7 @@ impl Drop for Helper {
 
 fn run(progress: &Progress, must_stop: &AtomicBool) {
     ask_for_short_slices();
-    let attendance = progress.own().attendance();
+    let pollers = progress.own().pollers();
     let polls_host =
         progress.channel.spans_nodes() && progress.channel.host().allows_second_thread();
     let (mut nap, mut idle) = (SHORTEST_NAP, Duration::ZERO);
@@ -89,11 +89,10 @@ fn run(progress: &Progress, must_stop: &AtomicBool) {
             false => ((nap * 2).min(progress.polling_nap(idle)), idle + nap),
         };
         // A frame that is still there is in another thread's hands, who may not finish the job.
-        let is_left =
-            || !attendance.is_attended() && (progress.has_frame() || progress.has_backlog());
+        let is_left = || !pollers.has_any() && (progress.has_frame() || progress.has_backlog());
         let is_polling = polls_host || is_left();
         let length = if is_polling { nap } else { UNTIL_WOKEN };
-        attendance.helper().sleep_unless(length, || {
+        pollers.helper().sleep_unless(length, || {
             must_stop.load(Relaxed)
                 || is_left() && (!is_polling || progress.has_frame() && progress.is_protocol_idle())
         });
@@ -108,7 +107,7 @@ fn serve_while_needed(progress: &Progress, may_use_host: bool) -> bool {
         (false, false) => LINGER,
     };
     let mut worked_at = None;
-    while !progress.own().attendance().is_attended() {
+    while !progress.own().pollers().has_any() {
         // Without other nodes there is no frame for the host, so nothing is forbidden.
         let has_worked = progress.serve(may_use_host || !progress.channel.spans_nodes());
         if has_worked {

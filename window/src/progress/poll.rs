@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
-use transom_channel::{Channel, Mate};
+use transom_channel::{Channel, LocalPeer};
 use transom_sync::{Line, Stripe};
 
 /// A program may be spinning on calls that never wait, such as flushes. This often, in microseconds,
@@ -39,7 +39,7 @@ struct Countdown {
 pub(crate) struct Progress {
     pub channel: Channel,
     /// This rank among the channel's local peers.
-    own: NonNull<Mate>,
+    own: NonNull<LocalPeer>,
     /// Why nothing can be served or waited for any more.
     failure: OnceLock<Error>,
     /// Copies of what the protocol state says, for those who do not hold its lock.
@@ -74,7 +74,7 @@ pub(crate) struct ProtocolGuard<'a> {
 impl Progress {
     pub fn new(channel: Channel) -> Self {
         Self {
-            own: channel.mate(channel.rank()).expect("a rank is on its own node").into(),
+            own: channel.local_peer(channel.rank()).expect("a rank is on its own node").into(),
             failure: OnceLock::new(),
             has_backlog: false.into(),
             has_unsettled_locks: false.into(),
@@ -93,7 +93,7 @@ impl Progress {
     }
 
     #[inline(always)]
-    pub fn own(&self) -> &Mate {
+    pub fn own(&self) -> &LocalPeer {
         // SAFETY: the channel keeps its local peers in place.
         unsafe { self.own.as_ref() }
     }

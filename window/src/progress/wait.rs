@@ -273,7 +273,7 @@ struct Polling<'a>(&'a Progress);
 
 impl<'a> Polling<'a> {
     fn begin(progress: &'a Progress) -> Self {
-        progress.own().attendance().enter();
+        progress.own().pollers().enter();
         Self(progress)
     }
 }
@@ -282,7 +282,7 @@ impl Drop for Polling<'_> {
     fn drop(&mut self) {
         let progress = self.0;
         // Serving what was left is far cheaper than waking the helper for it.
-        progress.own().attendance().leave(|| {
+        progress.own().pollers().leave(|| {
             progress.has_frame() && progress.protocol().serve() && progress.has_frame()
                 || progress.has_backlog()
         });

@@ -83,7 +83,8 @@ impl Protocol {
         if let Some(buffer) = buffer {
             // Poison has cancelled only the fetches that existed, so no later one may begin.
             self.check_window(to.window)?;
-            let credit = if channel.mate(to.peer).is_some() { RING_CREDIT } else { HOST_CREDIT };
+            let credit =
+                if channel.local_peer(to.peer).is_some() { RING_CREDIT } else { HOST_CREDIT };
             if self.outbox.peer(to.peer).owed + buffer.cost() > credit
                 && self.expects_credit(channel, to)?
             {

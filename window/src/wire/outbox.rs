@@ -135,7 +135,7 @@ impl Outbox {
         len: usize,
         fill: &dyn Fn(*mut u8, Stores),
     ) -> bool {
-        let Some(mate) = channel.mate(to) else {
+        let Some(local) = channel.local_peer(to) else {
             let peer = self.peer(to);
             peer.batch_limit = channel.host().max_frame();
             let has_room = peer.queued.is_empty();
@@ -160,9 +160,10 @@ impl Outbox {
         }
         let peer = self.activate(to);
         let is_pushed = peer.timings.run(len, |stores| {
-            let is_pushed =
-                mate.inbox().try_push_with(channel.rank() as u32, len, |place| fill(place, stores));
-            mate.doorbell().ring();
+            let is_pushed = local
+                .inbox()
+                .try_push_with(channel.rank() as u32, len, |place| fill(place, stores));
+            local.doorbell().ring();
             is_pushed
         });
         (peer.is_congested, peer.last_len) = (!is_pushed, len);
@@ -291,7 +292,7 @@ impl Outbox {
     /// Pushes out what waits for `to`. True if all of it has gone.
     pub fn send_batch(&mut self, channel: &Channel, to: usize) -> bool {
         let peer = self.peers[to].get_or_insert_default();
-        let Some(mate) = channel.mate(to) else {
+        let Some(local) = channel.local_peer(to) else {
             let is_sent = peer.queued.is_empty() && peer.batch.is_empty();
             if !is_sent {
                 peer.is_batch_due = true;
@@ -300,8 +301,8 @@ impl Outbox {
             return is_sent;
         };
         let mut push = |frame: &[u8]| {
-            let is_pushed = mate.inbox().try_push(channel.rank() as u32, frame);
-            mate.doorbell().ring();
+            let is_pushed = local.inbox().try_push(channel.rank() as u32, frame);
+            local.doorbell().ring();
             self.sent = self.sent.wrapping_add(is_pushed.into());
             is_pushed
         };
@@ -346,7 +347,8 @@ impl Outbox {
         for index in 0..self.active().len() {
             let rank = self.active[index];
             let peer = self.peer(rank);
-            let Some(mate) = channel.mate(rank).filter(|_| peer.owed != 0 || peer.is_congested)
+            let Some(local) =
+                channel.local_peer(rank).filter(|_| peer.owed != 0 || peer.is_congested)
             else {
                 continue;
             };
@@ -355,14 +357,14 @@ impl Outbox {
             let is_stalled = match peer.last_seen {
                 Some((_, since)) if now.saturating_duration_since(since) < patience => false,
                 earlier => {
-                    let received = mate.inbox().received();
+                    let received = local.inbox().received();
                     peer.last_seen = Some((received, now));
                     earlier.is_some_and(|(before, _)| before == received)
-                        && mate.inbox().has_frame()
+                        && local.inbox().has_frame()
                 }
             };
             if is_urgent || is_stalled {
-                mate.attendance().nudge();
+                local.pollers().wake_helper();
             }
         }
     }

@@ -58,7 +58,7 @@ fn sizes_and_units_may_differ_by_rank_or_be_zero(t: &Trial) -> Result<()> {
 /// The table of a window in which every rank's memory is registered, or not.
 fn table(t: &Trial, registered: bool) -> TableKind {
     let by_loads = t.size == 1 || t.engine().settings().route != Route::Messages;
-    let direct = registered && by_loads && (0..t.size).all(|rank| t.is_mate(rank));
+    let direct = registered && by_loads && (0..t.size).all(|rank| t.is_local(rank));
     if direct { TableKind::Direct } else { TableKind::Generic }
 }
 

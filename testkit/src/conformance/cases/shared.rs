@@ -63,7 +63,7 @@ fn shared_query_gives_the_right_block_or_size_zero(t: &Trial) -> Result<()> {
         }
         // The size tells whose segment the null rank got.
         let owner = rank.unwrap_or(segment.size / 8 - 1);
-        same((segment.size, segment.unit, t.is_mate(owner)), (8 * owner + 8, 1, true))?;
+        same((segment.size, segment.unit, t.is_local(owner)), (8 * owner + 8, 1, true))?;
         // SAFETY: the segment has `owner + 1` aligned words, which no one writes any more.
         same(unsafe { *segment.base.cast::<u64>().add(owner) }, owner as u64 + 1)?;
     }

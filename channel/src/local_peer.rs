@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use transom_sync::{Attendance, Doorbell, Line, Liveness, Ring};
+use transom_sync::{Doorbell, Line, Liveness, Pollers, Ring};
 
 use crate::{Mapping, MemoryFile, Result, life_lock, machine};
 
@@ -10,7 +10,7 @@ use crate::{Mapping, MemoryFile, Result, life_lock, machine};
 #[repr(C)]
 struct Header {
     doorbell: Line<Doorbell>,
-    attendance: Line<Attendance>,
+    pollers: Line<Pollers>,
     liveness: Line<Liveness>,
 }
 
@@ -20,7 +20,7 @@ pub(crate) fn header_len() -> usize {
 }
 
 /// A rank on this node, which may be this rank.
-pub struct Mate {
+pub struct LocalPeer {
     inbox: Ring<'static>,
     header: &'static Header,
     rank: usize,
@@ -28,7 +28,7 @@ pub struct Mate {
     _mapping: Mapping,
 }
 
-impl Mate {
+impl LocalPeer {
     pub(crate) fn new(rank: usize, file: Arc<MemoryFile>) -> Result<Self> {
         let mapping = file.map(0, header_len())?;
         // SAFETY: the file began zeroed and is at least this long, both parts are 128-aligned, and neither reference
@@ -56,8 +56,8 @@ impl Mate {
 
     /// Who polls that rank's inbox. Local.
     #[inline]
-    pub fn attendance(&self) -> &Attendance {
-        &self.header.attendance.0
+    pub fn pollers(&self) -> &Pollers {
+        &self.header.pollers.0
     }
 
     /// Records this rank's own end, unless one is recorded already.

@@ -1,7 +1,7 @@
 //! The hand-over of an inbox from a rank's waiting threads to its helper.
 
-use crate::attendance::Attendance;
 use crate::harness::{Memory, Model, sleep_until};
+use crate::pollers::Pollers;
 use crate::primitives::AtomicU64;
 use crate::queue::Queue;
 
@@ -9,23 +9,23 @@ use crate::queue::Queue;
 struct Target {
     inbox: Queue<Memory, 2, 1>,
     seen_head: AtomicU64,
-    attendance: Attendance,
+    pollers: Pollers,
 }
 
 impl Target {
     fn send(&self) {
         assert!(self.inbox.try_push(&self.seen_head, (0, 0, 0), |_| ()));
-        self.attendance.nudge();
+        self.pollers.wake_helper();
     }
 
     /// The worst poller: it serves nothing before it leaves.
     fn look_in(&self) {
-        self.attendance.enter();
-        self.attendance.leave(|| self.inbox.has_frame());
+        self.pollers.enter();
+        self.pollers.leave(|| self.inbox.has_frame());
     }
 
     fn help(&self) {
-        sleep_until(self.attendance.helper(), || self.inbox.has_frame());
+        sleep_until(self.pollers.helper(), || self.inbox.has_frame());
     }
 }
 
