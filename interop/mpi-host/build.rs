@@ -1,4 +1,5 @@
-//! Finds the MPI that `MPICC` names, links it and generates bindings from its `mpi.h`.
+//! Finds the MPI that `MPICC` names and generates bindings from its `mpi.h`. Without the feature
+//! `late-binding` it also links that MPI.
 
 use std::{env, error::Error, path::PathBuf};
 
@@ -20,46 +21,59 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mpi = build_probe_mpi::probe()
         .map_err(|_| "no MPI found: set MPICC to the path of an MPI's mpicc")?;
 
+    let is_late = env::var_os("CARGO_FEATURE_LATE_BINDING").is_some();
+    // MPICH's `mpi.h` serves both of its ABIs, and the probe drops the wrapper's definitions.
+    let is_standard = mpi.libs.iter().any(|library| library == "mpi_abi");
+    let mut flags: Vec<_> =
+        mpi.include_paths.iter().map(|path| format!("-I{}", path.display())).collect();
+    flags.extend(is_standard.then(|| "-DMPI_ABI".into()));
+    flags.extend(is_late.then(|| "-DLATE_BINDING".into()));
+
     // The link name keeps the prefix that the Rust name drops.
     let storage = PathBuf::from(env::var("OUT_DIR")?).join("handles.c");
     std::fs::write(&storage, "#define DEFINE_HANDLES\n#include <constants.h>\n")?;
     cc::Build::new()
         .file(&storage)
         .include("src")
-        .includes(&mpi.include_paths)
+        .flags(&flags)
         .warnings(false)
         .compile("transom_mpi_handles");
 
-    for path in &mpi.lib_paths {
-        println!("cargo::rustc-link-search=native={}", path.display());
-    }
-    for library in &mpi.libs {
-        println!("cargo::rustc-link-lib={library}");
-    }
-
-    let includes = mpi.include_paths.iter();
     let bindings = bindgen::builder()
         .header(CONSTANTS)
-        .clang_args(includes.map(|path| format!("-I{}", path.display())))
+        .clang_args(&flags)
         .allowlist_function("PMPI_.*")
+        .blocklist_function("PMPI_Pcontrol|PMPI_T_.*")
         .allowlist_type("(TRANSOM_)?MPI_.*")
         .allowlist_var("TRANSOM_.*|OPEN_MPI")
         .parse_callbacks(Box::new(StripPrefix))
+        .formatter(bindgen::Formatter::Prettyplease)
         .generate_comments(false)
         .layout_tests(false)
         .size_t_is_usize(false)
         .generate()?;
-    bindings.write_to_file(storage.with_file_name("mpi.rs"))?;
+    let mut bindings = bindings.to_string();
+    if is_late {
+        bindings =
+            bindings.replace("unsafe extern \"C\" {\n    pub fn", "late_bound! {\n    pub fn");
+    } else {
+        for path in &mpi.lib_paths {
+            println!("cargo::rustc-link-search=native={}", path.display());
+        }
+        for library in &mpi.libs {
+            println!("cargo::rustc-link-lib={library}");
+        }
+    }
+    std::fs::write(storage.with_file_name("mpi.rs"), &bindings)?;
 
-    let open_mpi = bindings.to_string().contains("OPEN_MPI");
-    println!("cargo::rustc-check-cfg=cfg(open_mpi)");
-    if open_mpi {
-        println!("cargo::rustc-cfg=open_mpi");
-        println!("cargo::metadata=open_mpi=1");
-    }
-    for (key, paths) in [("include", mpi.include_paths), ("lib", mpi.lib_paths)] {
-        let paths = env::join_paths(paths)?;
-        println!("cargo::metadata={key}={}", paths.display());
-    }
+    let abi = match is_standard {
+        true => "standard",
+        false if bindings.contains("OPEN_MPI") => "openmpi",
+        false => "mpich",
+    };
+    println!(r#"cargo::rustc-check-cfg=cfg(mpi_abi, values("mpich", "openmpi", "standard"))"#);
+    println!(r#"cargo::rustc-cfg=mpi_abi="{abi}""#);
+    println!("cargo::metadata=abi={abi}");
+    println!("cargo::metadata=flags={}", flags.join("\t"));
     Ok(())
 }

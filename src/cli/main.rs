@@ -2,6 +2,7 @@
 
 mod bench;
 mod info;
+mod preload;
 mod run;
 
 use std::fmt::Display;
@@ -15,6 +16,7 @@ use transom::Settings;
 #[command(name = "transom", version)]
 enum Command {
     Run(run::Args),
+    Preload(preload::Args),
     Bench(bench::Args),
     /// Show this machine's cores, vector instructions and limits, and the settings
     Info,
@@ -34,6 +36,10 @@ fn main() -> ExitCode {
             Ok(Err(job)) => return fail(&job, job.status()),
             checked => checked.map(drop).map_err(Into::into),
         },
+        Command::Preload(args) => {
+            let Err(error) = preload::run(args);
+            return fail(&error, 1);
+        }
         Command::Bench(args) => bench::run(args),
         Command::Info => info::run(),
     };

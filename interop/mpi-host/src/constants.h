@@ -1,18 +1,31 @@
 /* MPI's constants under names that bindgen can read: mpi.h spells them as casts, enumerators or
  * addresses. Compiled with DEFINE_HANDLES, this file also gives the handles their storage. */
 #include <stddef.h>
-/* Otherwise MPI_Aint would be isize with Open MPI and i64 with MPICH. */
+/* Otherwise MPI_Aint would be i64 with MPICH and isize with the others. */
 #define ptrdiff_t long
+#define MPI_ABI_Aint long
 #include <mpi.h>
 #undef ptrdiff_t
 
-#define NUMBER(name) static const int TRANSOM_##name = name;
-#ifdef DEFINE_HANDLES
-#define HANDLE(type, name) type const TRANSOM_##name = name;
-#else
-#define HANDLE(type, name) extern type const TRANSOM_##name;
+/* Open MPI's handles are addresses in its library. */
+#if defined(OPEN_MPI) && defined(LATE_BINDING)
+#undef OMPI_PREDEFINED_GLOBAL
+#define OMPI_PREDEFINED_GLOBAL(type, global) ((type)find(#global))
+#define BOUND_AT_RUN_TIME
+/* A build for version 4 may run on version 5, which has this. */
+#ifndef MPI_ERRORS_ABORT
+#define MPI_ERRORS_ABORT ((MPI_Errhandler)find("ompi_mpi_errors_abort"))
+#endif
 #endif
 
+#if MPI_VERSION < 4 && !defined(MPI_ERRORS_ABORT)
+#define MPI_ERRORS_ABORT MPI_ERRORS_ARE_FATAL
+#endif
+#if MPI_VERSION < 4 && !defined(MPI_ERR_PROC_ABORTED)
+#define MPI_ERR_PROC_ABORTED MPI_ERR_OTHER
+#endif
+
+#define NUMBER(name) static const int TRANSOM_##name = name;
 NUMBER(MPI_SUCCESS) NUMBER(MPI_ANY_SOURCE) NUMBER(MPI_ANY_TAG) NUMBER(MPI_PROC_NULL)
 NUMBER(MPI_UNDEFINED) NUMBER(MPI_KEYVAL_INVALID) NUMBER(MPI_MAX_ERROR_STRING)
 NUMBER(MPI_MAX_INFO_VAL) NUMBER(MPI_MAX_INFO_KEY) NUMBER(MPI_MAX_LIBRARY_VERSION_STRING)
@@ -34,21 +47,38 @@ NUMBER(MPI_ERR_INFO_VALUE) NUMBER(MPI_ERR_KEYVAL) NUMBER(MPI_ERR_LOCKTYPE) NUMBE
 NUMBER(MPI_ERR_OP) NUMBER(MPI_ERR_OTHER) NUMBER(MPI_ERR_RANK) NUMBER(MPI_ERR_RMA_ATTACH)
 NUMBER(MPI_ERR_RMA_FLAVOR) NUMBER(MPI_ERR_RMA_RANGE) NUMBER(MPI_ERR_RMA_SHARED)
 NUMBER(MPI_ERR_RMA_SYNC) NUMBER(MPI_ERR_SIZE) NUMBER(MPI_ERR_TRUNCATE) NUMBER(MPI_ERR_TYPE)
-NUMBER(MPI_ERR_WIN) NUMBER(MPI_ERR_PROC_ABORTED)
+NUMBER(MPI_ERR_WIN) NUMBER(MPI_ERR_PROC_ABORTED) NUMBER(MPI_COMM_TYPE_SHARED)
 
-HANDLE(MPI_Comm, MPI_COMM_NULL) HANDLE(MPI_Comm, MPI_COMM_SELF) HANDLE(MPI_Comm, MPI_COMM_WORLD)
-HANDLE(MPI_Errhandler, MPI_ERRHANDLER_NULL) HANDLE(MPI_Errhandler, MPI_ERRORS_ABORT)
-HANDLE(MPI_Errhandler, MPI_ERRORS_ARE_FATAL) HANDLE(MPI_Errhandler, MPI_ERRORS_RETURN)
-HANDLE(MPI_Group, MPI_GROUP_NULL) HANDLE(MPI_Info, MPI_INFO_NULL)
-HANDLE(MPI_Request, MPI_REQUEST_NULL) HANDLE(MPI_Win, MPI_WIN_NULL)
-HANDLE(MPI_Status *, MPI_STATUS_IGNORE) HANDLE(MPI_Datatype, MPI_DATATYPE_NULL)
-HANDLE(MPI_Datatype, MPI_BYTE) HANDLE(MPI_Datatype, MPI_UINT64_T)
+#define HANDLES(X) \
+    X(MPI_Comm, MPI_COMM_NULL) X(MPI_Comm, MPI_COMM_SELF) X(MPI_Comm, MPI_COMM_WORLD) \
+    X(MPI_Errhandler, MPI_ERRHANDLER_NULL) X(MPI_Errhandler, MPI_ERRORS_ABORT) \
+    X(MPI_Errhandler, MPI_ERRORS_ARE_FATAL) X(MPI_Errhandler, MPI_ERRORS_RETURN) \
+    X(MPI_Group, MPI_GROUP_NULL) X(MPI_Info, MPI_INFO_NULL) \
+    X(MPI_Request, MPI_REQUEST_NULL) X(MPI_Win, MPI_WIN_NULL) \
+    X(MPI_Status *, MPI_STATUS_IGNORE) X(MPI_Datatype, MPI_DATATYPE_NULL) \
+    X(MPI_Datatype, MPI_BYTE) X(MPI_Datatype, MPI_UINT64_T) \
+    X(MPI_Op, MPI_SUM) X(MPI_Op, MPI_PROD) X(MPI_Op, MPI_MIN) X(MPI_Op, MPI_MAX) \
+    X(MPI_Op, MPI_LAND) X(MPI_Op, MPI_LOR) X(MPI_Op, MPI_LXOR) X(MPI_Op, MPI_BAND) \
+    X(MPI_Op, MPI_BOR) X(MPI_Op, MPI_BXOR) X(MPI_Op, MPI_MINLOC) \
+    X(MPI_Op, MPI_MAXLOC) X(MPI_Op, MPI_REPLACE) X(MPI_Op, MPI_NO_OP)
 
-HANDLE(MPI_Op, MPI_SUM) HANDLE(MPI_Op, MPI_PROD) HANDLE(MPI_Op, MPI_MIN) HANDLE(MPI_Op, MPI_MAX)
-HANDLE(MPI_Op, MPI_LAND) HANDLE(MPI_Op, MPI_LOR) HANDLE(MPI_Op, MPI_LXOR) HANDLE(MPI_Op, MPI_BAND)
-HANDLE(MPI_Op, MPI_BOR) HANDLE(MPI_Op, MPI_BXOR) HANDLE(MPI_Op, MPI_MINLOC)
-HANDLE(MPI_Op, MPI_MAXLOC) HANDLE(MPI_Op, MPI_REPLACE) HANDLE(MPI_Op, MPI_NO_OP)
+#define DECLARE(type, name) extern type TRANSOM_##name;
+#define RESERVE(type, name) type TRANSOM_##name;
+#define DEFINE(type, name) type TRANSOM_##name = name;
+#define BIND(type, name) TRANSOM_##name = name;
+#if !defined(DEFINE_HANDLES)
+HANDLES(DECLARE)
+#elif defined(BOUND_AT_RUN_TIME)
+HANDLES(RESERVE)
+void transom_mpi_bind_handles(void *(*find)(const char *)) { HANDLES(BIND) }
+#else
+HANDLES(DEFINE)
+void transom_mpi_bind_handles(void *(*find)(const char *)) {}
+#endif
 
-#ifdef MPI_Fint
+/* Open MPI has a macro for this type, and the standard ABI has nothing. */
+#if defined(MPI_Fint)
 typedef MPI_Fint TRANSOM_MPI_Fint;
+#elif defined(MPI_ABI_VERSION) && MPI_ABI_VERSION > 0
+typedef int TRANSOM_MPI_Fint;
 #endif

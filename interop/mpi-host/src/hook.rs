@@ -3,6 +3,7 @@
 //!
 //! Open MPI's callbacks carry no state, so the process has one callback and a list behind it.
 
+use crate::library;
 use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -27,7 +28,16 @@ static HOOKS: Mutex<Hooks> = Mutex::new(Hooks { polls: Vec::new(), registered: f
 /// The `fn() -> bool` of [`ProgressHook::install_sole`], which stands for all of `polls`.
 static SOLE: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
-thread_local!(static SUSPENDED: Cell<bool> = const { Cell::new(false) });
+thread_local! {
+    static SUSPENDED: Cell<bool> = const { Cell::new(false) };
+    static IS_IN_HOOK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is in a hook of MPICH's. Under `MPI_THREAD_MULTIPLE` it then holds a mutex
+/// that any call which makes progress would lock again.
+pub(crate) fn holds_mpi_lock() -> bool {
+    cfg!(not(mpi_abi = "openmpi")) && IS_IN_HOOK.get()
+}
 
 /// Runs MPI calls that the engine itself makes, which must not lead back into it.
 pub(crate) fn suspended<R>(calls: impl FnOnce() -> R) -> R {
@@ -50,7 +60,7 @@ impl ProgressHook {
     /// Whether this MPI has progress hooks. MPICH since 4.3 and Open MPI do; Intel MPI does not.
     /// Local.
     pub fn is_supported() -> bool {
-        !symbol(native::REGISTER).is_null()
+        library::find(native::REGISTER).is_some()
     }
 
     /// Installs `poll`, usually `move || engine.poll()`, which says whether it found work. Gives
@@ -59,17 +69,14 @@ impl ProgressHook {
     /// # Safety
     /// MPI is initialized and not finalized, and this thread may call it.
     pub unsafe fn install(poll: impl Fn() -> bool + Send + Sync + 'static) -> Option<Self> {
-        if !Self::is_supported() {
-            return None;
-        }
+        let register = library::find(native::REGISTER)?;
         let poll: Poll = Arc::new(poll);
         let mut hooks = hooks();
         hooks.polls.push(poll.clone());
         let registered = std::mem::replace(&mut hooks.registered, true);
         drop(hooks);
         if !registered {
-            // SAFETY: the caller's promise, and the symbol exists.
-            unsafe { native::register(symbol(native::REGISTER)) };
+            native::register(register.as_ptr());
         }
         Some(Self(poll))
     }
@@ -81,8 +88,7 @@ impl ProgressHook {
     /// As for `install`, and there is no other hook while this one lives. `poll` makes no MPI call,
     /// as on one node, and may run on several threads at once and just after the drop.
     pub unsafe fn install_sole(poll: fn() -> bool) -> Option<Self> {
-        // SAFETY: the caller's promise.
-        unsafe { Self::install(poll) }.inspect(|_| SOLE.store(poll as *mut (), Relaxed))
+        Self::install(poll).inspect(|_| SOLE.store(poll as *mut (), Relaxed))
     }
 }
 
@@ -91,11 +97,6 @@ impl Drop for ProgressHook {
         SOLE.store(std::ptr::null_mut(), Relaxed);
         hooks().polls.retain(|poll| !Arc::ptr_eq(poll, &self.0));
     }
-}
-
-fn symbol(name: &CStr) -> *mut c_void {
-    // SAFETY: the name is terminated.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
 }
 
 /// One call from the MPI's loop. It says whether there was work, or `None` to a loop that
@@ -120,7 +121,10 @@ fn run_listed(may_end: bool) -> Option<bool> {
         return None;
     }
     let poll = || hooks.polls.iter().fold(false, |found, poll| found | poll());
-    Some(poll() && linger(&poll))
+    IS_IN_HOOK.set(true);
+    let found = poll() && linger(&poll);
+    IS_IN_HOOK.set(false);
+    Some(found)
 }
 
 /// Goes on polling after work was found, and says so.
@@ -141,7 +145,7 @@ fn linger(poll: &impl Fn() -> bool) -> bool {
     }
 }
 
-#[cfg(open_mpi)]
+#[cfg(mpi_abi = "openmpi")]
 mod native {
     use super::*;
 
@@ -158,7 +162,7 @@ mod native {
     }
 }
 
-#[cfg(not(open_mpi))]
+#[cfg(not(mpi_abi = "openmpi"))]
 mod native {
     use super::*;
 

@@ -3,14 +3,14 @@
 //! It never calls MPI from a thread that the program's thread level does not admit, nor after
 //! MPI has been finalized.
 
-use crate::hook::suspended;
+use crate::hook::{self, suspended};
 use crate::link::{Link, check};
 use crate::sys::*;
 use crate::traffic::{MAX_FRAME, Traffic};
 use std::ffi::c_int;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
 use transom_channel::Host;
 
 /// Carries Transom's frames between nodes as MPI messages.
@@ -20,6 +20,8 @@ pub struct MpiHost {
     rank: usize,
     size: usize,
     callers: Callers,
+    /// The thread that is in `MPI_Finalize`, beside which no other may call MPI.
+    finalizer: OnceLock<libc::pthread_t>,
     /// `None` once closed.
     link: RwLock<Option<Link>>,
     /// Only frames take this lock. A thread that held it for anything else could wait for a lock of
@@ -52,8 +54,7 @@ impl MpiHost {
     /// # Safety
     /// MPI is initialized, this thread may call it, and `comm` is a valid intracommunicator.
     pub unsafe fn new(comm: MPI_Comm) -> io::Result<Self> {
-        // SAFETY: the caller's promises; `pthread_self` has no conditions.
-        unsafe { Self::open(comm, Callers::Only(libc::pthread_self())) }
+        Self::open(comm, Callers::Only(libc::pthread_self()))
     }
 
     /// Like [`new`](Self::new), from the handle that `MPI_Comm_c2f` gives, so that the caller
@@ -62,11 +63,11 @@ impl MpiHost {
     /// # Safety
     /// As for [`new`](Self::new).
     pub unsafe fn from_fortran(comm: MPI_Fint) -> io::Result<Self> {
-        #[cfg(open_mpi)]
-        // SAFETY: the caller's promises.
-        let comm = unsafe { PMPI_Comm_f2c(comm) };
-        // SAFETY: the caller's promises.
-        unsafe { Self::new(comm) }
+        #[cfg(mpi_abi = "openmpi")]
+        let comm = PMPI_Comm_f2c(comm);
+        #[cfg(mpi_abi = "standard")]
+        let comm = PMPI_Comm_fromint(comm);
+        Self::new(comm)
     }
 
     /// Like [`new`](Self::new), for an engine that is entered only from inside MPI calls, which
@@ -76,17 +77,13 @@ impl MpiHost {
     /// As for [`new`](Self::new), and every later call into the engine is made where the
     /// program's thread level would allow an MPI call.
     pub unsafe fn inside_mpi_calls(comm: MPI_Comm) -> io::Result<Self> {
-        // SAFETY: the caller's promises.
-        unsafe { Self::open(comm, Callers::OneAtATime) }
+        Self::open(comm, Callers::OneAtATime)
     }
 
     unsafe fn open(parent: MPI_Comm, restricted: Callers) -> io::Result<Self> {
         let mut level = 0;
-        // SAFETY: MPI may be called, `parent` is valid and the result goes to a local.
-        let link = unsafe {
-            check(PMPI_Query_thread(&mut level))?;
-            Link::open(parent)?
-        };
+        check(PMPI_Query_thread(&mut level))?;
+        let link = Link::open(parent)?;
         Ok(Self {
             rank: link.rank,
             size: link.size,
@@ -94,6 +91,7 @@ impl MpiHost {
                 MPI_THREAD_MULTIPLE => Callers::Any,
                 _ => restricted,
             },
+            finalizer: OnceLock::new(),
             traffic: Mutex::new(Traffic::new(&link)),
             link: RwLock::new(Some(link)),
             has_progressed: AtomicBool::new(false),
@@ -112,17 +110,30 @@ impl MpiHost {
     pub fn pass_failure_on(&self) {
         if self.owes_notice.load(Relaxed)
             && self.may_call_mpi()
+            && !self.must_defer()
             && self.owes_notice.swap(false, Relaxed)
         {
             let _ = self.with(Link::announce_failure);
         }
     }
 
+    /// Keeps every other thread out of MPI from now on, and waits for those that are in it. For an
+    /// engine that lives on into `MPI_Finalize`, where MPICH takes no locks. Local.
+    pub fn begin_finalizing(&self) {
+        self.finalizer.get_or_init(this_thread);
+        drop(self.link.write());
+    }
+
+    /// Whether this thread has to leave frames to another, although its thread level admits it.
+    fn must_defer(&self) -> bool {
+        self.finalizer.get().is_some_and(|&thread| thread != this_thread())
+            || self.callers == Callers::Any && hook::holds_mpi_lock()
+    }
+
     /// Whether this thread reaches other nodes. Local.
     pub fn may_call_mpi(&self) -> bool {
         match self.callers {
-            // SAFETY: `pthread_self` has no conditions.
-            Callers::Only(thread) => thread == unsafe { libc::pthread_self() },
+            Callers::Only(thread) => thread == this_thread(),
             Callers::Any | Callers::OneAtATime => true,
         }
     }
@@ -134,11 +145,12 @@ impl MpiHost {
     /// Runs `call` if this thread may call MPI now.
     fn with<R>(&self, call: impl FnOnce(&Link) -> io::Result<R>) -> Result<io::Result<R>, Barred> {
         if !self.may_call_mpi() {
-            return Err("this thread may not call MPI: initialize MPI with MPI_THREAD_MULTIPLE");
+            return Err(Barred::ThreadLevel);
         }
         match &*self.link.read().unwrap_or_else(PoisonError::into_inner) {
+            Some(_) if self.must_defer() => Err(Barred::ForNow),
             Some(link) if !finalized() => Ok(suspended(|| call(link))),
-            _ => Err("MPI is finalized, or the host is closed"),
+            _ => Err(Barred::Closed),
         }
     }
 
@@ -156,7 +168,28 @@ impl MpiHost {
 }
 
 /// Why MPI may not be called.
-type Barred = &'static str;
+enum Barred {
+    ThreadLevel,
+    ForNow,
+    Closed,
+}
+
+impl From<Barred> for io::Error {
+    fn from(barred: Barred) -> Self {
+        Self::other(match barred {
+            Barred::ThreadLevel => {
+                "this thread may not call MPI: initialize MPI with MPI_THREAD_MULTIPLE"
+            }
+            Barred::ForNow => "MPI may not be called from its own progress loop or while it ends",
+            Barred::Closed => "MPI is finalized, or the host is closed",
+        })
+    }
+}
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: `pthread_self` has no conditions.
+    unsafe { libc::pthread_self() }
+}
 
 fn finalized() -> bool {
     let mut flag: c_int = 0;
@@ -175,11 +208,14 @@ impl Host for MpiHost {
     }
 
     fn allgather(&self, mine: &[u8]) -> io::Result<Vec<u8>> {
-        self.with(|link| link.allgather(mine)).map_err(io::Error::other)?
+        self.with(|link| link.allgather(mine))?
     }
 
     fn try_send(&self, to: usize, frame: &[u8]) -> io::Result<bool> {
-        self.with(|_| self.traffic().try_send(to, frame)).map_err(io::Error::other)?
+        match self.with(|_| self.traffic().try_send(to, frame)) {
+            Err(Barred::ForNow) => Ok(false),
+            sent => sent?,
+        }
     }
 
     fn try_receive(&self, frame: &mut Vec<u8>) -> io::Result<Option<usize>> {

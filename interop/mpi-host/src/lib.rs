@@ -2,10 +2,11 @@
 //! communicators, and a hook in its progress loop.
 //!
 //! The crate builds for the MPI whose compiler wrapper `MPICC` names: MPICH and its derivatives,
-//! or Open MPI. Both the preload library and the rsmpi crate stand on it.
+//! Open MPI, or the standard ABI. Both the preload library and the rsmpi crate stand on it.
 
 mod hook;
 mod host;
+pub mod library;
 mod link;
 mod traffic;
 
@@ -16,5 +17,19 @@ pub use host::MpiHost;
 #[allow(missing_docs, nonstandard_style, clippy::all)]
 #[allow(clippy::undocumented_unsafe_blocks)]
 pub mod sys {
+    /// Stands for the declaration of a function, which it finds on its first call.
+    #[cfg(feature = "late-binding")]
+    macro_rules! late_bound {
+        (pub fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)?;) => {
+            #[inline]
+            pub unsafe fn $name($($arg: $type),*) $(-> $result)? {
+                type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
+                static FUNCTION: crate::library::Late =
+                    crate::library::Late::new(concat!(stringify!($name), "\0"));
+                std::mem::transmute::<*mut std::ffi::c_void, Function>(FUNCTION.address())($($arg),*)
+            }
+        };
+    }
+
     include!(concat!(env!("OUT_DIR"), "/mpi.rs"));
 }

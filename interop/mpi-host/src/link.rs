@@ -41,14 +41,11 @@ impl Link {
     /// `parent` is a valid intracommunicator.
     pub(crate) unsafe fn open(parent: MPI_Comm) -> io::Result<Self> {
         let (mut comm, mut rank, mut size) = (parent, 0, 0);
-        // SAFETY: the caller's promise. Unlike a duplicate, a split copies no attributes, so the
-        // program's callbacks never see it.
-        unsafe {
-            check(PMPI_Comm_split(parent, 0, 0, &mut comm))?;
-            check(PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN))?;
-            check(PMPI_Comm_rank(comm, &mut rank))?;
-            check(PMPI_Comm_size(comm, &mut size))?;
-        }
+        // Unlike a duplicate, a split copies no attributes, so the program's callbacks never see it.
+        check(PMPI_Comm_split(parent, 0, 0, &mut comm))?;
+        check(PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN))?;
+        check(PMPI_Comm_rank(comm, &mut rank))?;
+        check(PMPI_Comm_size(comm, &mut size))?;
         Ok(Self { comm, rank: rank as usize, size: size as usize, failed_rank: OnceLock::new() })
     }
 

@@ -5,10 +5,18 @@
 
 use std::ffi::c_int;
 use std::fmt::Display;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use transom_mpi_host::library::{self, Abi};
 use transom_mpi_host::sys::*;
 use transom_window::{DatatypeError, Error, ErrorClass};
 
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
+
+pub(crate) static IS_LOGGING: AtomicBool = AtomicBool::new(false);
+/// Set if the engine's world is one node of several, so that its ranks are not `MPI_COMM_WORLD`'s.
+pub(crate) static RANKS_COUNT_BY_NODE: AtomicBool = AtomicBool::new(false);
 
 /// One pointer wide, to keep the calls that succeed short.
 pub(crate) struct Failure(Box<(c_int, String)>);
@@ -19,47 +27,77 @@ impl Failure {
         Self(Box::new((code, text.to_string())))
     }
 
-    /// Says what went wrong if someone should hear it, and gives the error code.
-    pub(crate) fn announce(self, call: &str, fatal: bool) -> c_int {
-        let (code, text) = *self.0;
-        if fatal || crate::session::get().is_some_and(|session| session.engine.settings().log) {
-            say(format_args!("{call}: {text}"));
+    pub(crate) fn code(&self) -> c_int {
+        self.0.0
+    }
+
+    /// Says what went wrong under `TRANSOM_LOG`, and gives the error code.
+    pub(crate) fn log(self, call: &str) -> c_int {
+        if is_logging() {
+            say(format_args!("{call}: {self}"));
         }
-        if fatal {
-            let_the_launcher_read();
-        }
-        code
+        self.code()
+    }
+
+    /// Says what went wrong and ends the job.
+    #[cold]
+    pub(crate) fn abort(self, call: &str) -> ! {
+        say(format_args!("{call}: {self}"));
+        let_the_launcher_read();
+        // SAFETY: MPI has been started. If it has ended too, it aborts for that reason.
+        unsafe { PMPI_Abort(MPI_COMM_WORLD, self.code()) };
+        // MPICH only asks its launcher to end the job, and returns.
+        std::thread::sleep(Duration::from_secs(1));
+        // SAFETY: `_exit` has no conditions.
+        unsafe { libc::_exit(self.code().clamp(1, 255)) }
     }
 
     /// Gives the failure to a communicator's error handler.
     #[cold]
     pub(crate) fn raise_on(self, comm: MPI_Comm, call: &str) -> c_int {
-        // SAFETY: MPI is running, and the host checks `comm`.
-        unsafe {
-            let mut handler = MPI_ERRORS_ARE_FATAL;
-            let got = PMPI_Comm_get_errhandler(comm, &mut handler);
-            let code = self.announce(call, is_fatal(handler));
-            if got == MPI_SUCCESS {
-                PMPI_Errhandler_free(&mut handler);
-            }
-            PMPI_Comm_call_errhandler(comm, code);
-            code
+        if has_fatal_handler(comm) {
+            self.abort(call);
         }
+        let code = self.log(call);
+        // SAFETY: MPI is running, and has just accepted `comm`.
+        unsafe { PMPI_Comm_call_errhandler(comm, code) };
+        code
     }
 
     /// Raises a failure that belongs to no object, where this host raises its own such errors.
     pub(crate) fn raise(self, call: &str) -> c_int {
-        // SAFETY: MPI is running, and the handles are constants.
-        let comm = unsafe {
-            // MPI 4 moved them to `MPI_COMM_SELF`, but older programs set a handler only on the world.
-            let mut handler = MPI_ERRORS_ARE_FATAL;
-            PMPI_Comm_get_errhandler(MPI_COMM_SELF, &mut handler);
-            let comm = if is_fatal(handler) { MPI_COMM_WORLD } else { MPI_COMM_SELF };
-            PMPI_Errhandler_free(&mut handler);
-            comm
-        };
-        self.raise_on(comm, call)
+        // SAFETY: the handles are constants.
+        let (own, world) = unsafe { (MPI_COMM_SELF, MPI_COMM_WORLD) };
+        // MPI 4 moved them to `MPI_COMM_SELF`, but older programs set a handler only on the world.
+        self.raise_on(if has_fatal_handler(own) { world } else { own }, call)
     }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let text = &self.0.1;
+        match RANKS_COUNT_BY_NODE.load(Relaxed) && text.contains("world rank") {
+            true => f.write_str(&text.replace("world rank", "this node's rank")),
+            false => f.write_str(text),
+        }
+    }
+}
+
+fn has_fatal_handler(comm: MPI_Comm) -> bool {
+    // SAFETY: MPI is running and checks `comm`, and the reference that it gives is freed.
+    unsafe {
+        let mut handler = MPI_ERRORS_ARE_FATAL;
+        let is_known = PMPI_Comm_get_errhandler(comm, &mut handler) == MPI_SUCCESS;
+        let is_fatal = is_fatal(handler);
+        if is_known {
+            PMPI_Errhandler_free(&mut handler);
+        }
+        is_fatal
+    }
+}
+
+pub(crate) fn is_logging() -> bool {
+    IS_LOGGING.load(Relaxed)
 }
 
 pub(crate) fn is_fatal(handler: MPI_Errhandler) -> bool {
@@ -81,7 +119,7 @@ fn let_the_launcher_read() {
         if unread <= 0 {
             return;
         }
-        std::thread::sleep(std::time::Duration::from_millis(1));
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 
@@ -108,6 +146,19 @@ pub(crate) fn unsigned(value: impl Into<i64>, what: &str, class: c_int) -> Outco
     usize::try_from(value).map_err(|_| negative(value, what, class))
 }
 
+/// The place that the program has given for a result.
+///
+/// # Safety
+/// `place` is null or writable.
+#[inline(always)]
+pub(crate) unsafe fn output<'a, T>(place: *mut T, what: &str) -> Outcome<&'a mut MaybeUninit<T>> {
+    #[cold]
+    fn null(what: &str) -> Failure {
+        Failure::new(MPI_ERR_ARG, format_args!("the pointer for the {what} is null"))
+    }
+    place.cast::<MaybeUninit<T>>().as_mut().ok_or_else(|| null(what))
+}
+
 #[cold]
 pub(crate) fn freed_window(call: &str) -> c_int {
     Failure::new(MPI_ERR_WIN, "the window has been freed").raise(call)
@@ -115,7 +166,12 @@ pub(crate) fn freed_window(call: &str) -> c_int {
 
 #[cold]
 pub(crate) fn host_lacks(symbol: &str) -> c_int {
-    Failure::new(MPI_ERR_OTHER, "the MPI library does not have this function").raise(symbol)
+    let failure = Failure::new(MPI_ERR_OTHER, "the MPI library does not have this function");
+    if library::attach() == Some(Abi::BUILT) {
+        return failure.raise(symbol);
+    }
+    say(format_args!("{symbol}: {failure}"));
+    failure.code()
 }
 
 impl From<Error> for Failure {

@@ -1,13 +1,14 @@
 //! What the host's handles mean, remembered so that each is decoded once.
 
+use crate::lock::{Lock, calls_take_turns};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
 use std::ops::Deref;
 use std::ptr::{NonNull, null_mut};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-/// An MPI handle: an integer in MPICH, an address in Open MPI.
+/// An MPI handle: an integer in MPICH, a pointer elsewhere.
 pub(crate) trait Handle: Copy {
     fn bits(self) -> usize;
 }
@@ -26,24 +27,16 @@ impl<T> Handle for *mut T {
     }
 }
 
-/// A panic ends the process, so no lock is ever seen poisoned.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// A value for each of some handles. The host reuses a freed handle, so whoever frees one removes it.
 pub(crate) struct HandleMap<T> {
     /// Lets a program that has no entries pass without locking.
     len: AtomicUsize,
-    entries: Mutex<FxHashMap<usize, T>>,
+    entries: Lock<FxHashMap<usize, T>>,
 }
 
 impl<T: Clone> HandleMap<T> {
     pub(crate) const fn new() -> Self {
-        Self {
-            len: AtomicUsize::new(0),
-            entries: Mutex::new(FxHashMap::with_hasher(FxBuildHasher)),
-        }
+        Self { len: AtomicUsize::new(0), entries: Lock::new(FxHashMap::with_hasher(FxBuildHasher)) }
     }
 
     #[inline(always)]
@@ -55,13 +48,19 @@ impl<T: Clone> HandleMap<T> {
         if self.is_empty() {
             return None;
         }
-        lock(&self.entries).get(&handle.bits()).cloned()
+        self.entries.lock().get(&handle.bits()).cloned()
     }
 
     pub(crate) fn insert(&self, handle: impl Handle, value: T) {
-        let mut entries = lock(&self.entries);
-        entries.insert(handle.bits(), value);
+        self.change(|entries| entries.insert(handle.bits(), value));
+    }
+
+    #[inline(always)]
+    fn change<R>(&self, change: impl FnOnce(&mut FxHashMap<usize, T>) -> R) -> R {
+        let mut entries = self.entries.lock();
+        let result = change(&mut entries);
         self.len.store(entries.len(), Relaxed);
+        result
     }
 
     #[inline]
@@ -69,27 +68,47 @@ impl<T: Clone> HandleMap<T> {
         if self.is_empty() {
             return None;
         }
-        let mut entries = lock(&self.entries);
-        let value = entries.remove(&handle.bits());
-        self.len.store(entries.len(), Relaxed);
-        value
+        self.change(|entries| entries.remove(&handle.bits()))
     }
 }
 
-static CALLS_TAKE_TURNS: AtomicBool = AtomicBool::new(false);
-
-/// Lets [`Decoded`] lend without locking.
+/// References to the host's objects that this library has made, since MPI has no call that adds one.
 ///
-/// # Safety
-/// No two MPI calls run at once from now on.
-pub(crate) unsafe fn assume_calls_take_turns() {
-    CALLS_TAKE_TURNS.store(true, Relaxed);
+/// References are alike, so the freeing call uses these up first and the host sees only the last.
+pub(crate) struct ExtraReferences(HandleMap<usize>);
+
+impl ExtraReferences {
+    pub(crate) const fn new() -> Self {
+        Self(HandleMap::new())
+    }
+
+    /// `handle` has a reference already.
+    #[inline]
+    pub(crate) fn add<H: Handle>(&self, handle: H) -> H {
+        self.0.change(|counts| *counts.entry(handle.bits()).or_default() += 1);
+        handle
+    }
+
+    /// Gives up one of these references, or says false if the host has to.
+    #[inline]
+    pub(crate) fn release(&self, handle: impl Handle) -> bool {
+        !self.0.is_empty()
+            && self.0.change(|counts| {
+                let Some(count) = counts.get_mut(&handle.bits()) else { return false };
+                match count.checked_sub(1) {
+                    Some(rest) => *count = rest,
+                    // An entry stays until here, so that taking and freeing in turn only counts.
+                    None => return counts.remove(&handle.bits()).is_none(),
+                }
+                true
+            })
+    }
 }
 
 /// The engine's objects for those of the host's that the program makes and frees.
 pub(crate) struct Decoded<T> {
     all: HandleMap<Arc<T>>,
-    /// Some handles of `all`, with their values. It stays empty if threads call at once: one of them
+    /// Some handles of `all`, with their values. It is not used if threads call at once: one of them
     /// could free its own reference to an object, and so the value, while another has that on loan.
     recent: [(AtomicUsize, AtomicPtr<T>); 256],
 }
@@ -104,6 +123,10 @@ impl<T> Lent<T> {
     #[inline(always)]
     pub(crate) fn of(value: &'static T) -> Self {
         Self { value: value.into(), _owner: None }
+    }
+
+    pub(crate) fn owning(owner: Arc<T>) -> Self {
+        Self { value: NonNull::from(&*owner), _owner: Some(owner) }
     }
 }
 
@@ -133,8 +156,8 @@ impl<T> Decoded<T> {
     #[inline(always)]
     pub(crate) fn recent(&self, handle: impl Handle) -> Option<Lent<T>> {
         let (key, value) = self.place(handle);
-        let value =
-            NonNull::new(value.load(Relaxed)).filter(|_| key.load(Relaxed) == handle.bits())?;
+        let is_current = key.load(Relaxed) == handle.bits() && calls_take_turns();
+        let value = NonNull::new(value.load(Relaxed)).filter(|_| is_current)?;
         Some(Lent { value, _owner: None })
     }
 
@@ -149,13 +172,13 @@ impl<T> Decoded<T> {
     }
 
     fn lend(&self, handle: impl Handle, owner: Arc<T>) -> Lent<T> {
-        let value = NonNull::from(&*owner);
-        if CALLS_TAKE_TURNS.load(Relaxed) {
+        let lent = Lent::owning(owner);
+        if calls_take_turns() {
             let place = self.place(handle);
             place.0.store(handle.bits(), Relaxed);
-            place.1.store(value.as_ptr(), Relaxed);
+            place.1.store(lent.value.as_ptr(), Relaxed);
         }
-        Lent { value, _owner: Some(owner) }
+        lent
     }
 
     #[inline]
@@ -172,8 +195,9 @@ impl<T> Decoded<T> {
 pub(crate) struct QuickCache([AtomicU64; Self::SLOTS]);
 
 impl QuickCache {
-    /// MPICH numbers its predefined handles in the low byte. Open MPI pads their objects to 512 bytes or more.
-    const SHIFT: usize = if cfg!(open_mpi) { 9 } else { 0 };
+    /// MPICH and the standard ABI number predefined handles in the low byte.
+    /// Open MPI pads their objects to 512 bytes or more.
+    const SHIFT: usize = if cfg!(mpi_abi = "openmpi") { 9 } else { 0 };
     const SLOTS: usize = 256;
     const VALUE_BITS: u32 = u8::BITS;
 

@@ -2,62 +2,83 @@
 //!
 //! Each replacement is exported as both `MPI_*` and `PMPI_*`. Fortran bindings and profilers call
 //! the latter, and would otherwise split a window between two engines.
+//!
+//! An export passes its arguments on as machine words, whatever their types. Every parameter in MPI
+//! is an integer or a pointer, which takes one register or one stack slot, so the call also reaches
+//! an MPI with wider handles unharmed.
 
-use crate::failure::{self, Outcome};
-use crate::window::Window;
-use std::ffi::{CStr, c_int, c_void};
-use transom_mpi_host::sys::*;
+use std::ffi::c_int;
 
-/// The definition of `symbol` that this library hides; null if the host has none.
-pub(crate) fn hidden(symbol: &CStr) -> *mut c_void {
-    // SAFETY: the name is terminated.
-    unsafe { libc::dlsym(libc::RTLD_NEXT, symbol.as_ptr()) }
+/// A function of machine words that calls what `$find` gives, with one jump after the first time.
+macro_rules! trampoline {
+    ($(#[$attribute:meta])? $name:ident, $symbol:expr, ($($arg:ident),*), $find:expr) => {
+        $(#[$attribute])?
+        unsafe extern "C" fn $name($($arg: usize),*) -> usize {
+            use std::ffi::{CStr, c_void};
+            use std::sync::atomic::{AtomicPtr, Ordering};
+            type Words = unsafe extern "C" fn($($arg: usize),*) -> usize;
+            static TARGET: AtomicPtr<c_void> = AtomicPtr::new(resolve as *mut c_void);
+
+            unsafe extern "C" fn resolve($($arg: usize),*) -> usize {
+                let symbol = CStr::from_bytes_until_nul(concat!($symbol, "\0").as_bytes());
+                let find: fn(&CStr) -> *mut c_void = $find;
+                let target = find(symbol.expect("a nul was appended"));
+                // A process that has no MPI yet may still load one.
+                if transom_mpi_host::library::attach().is_some() {
+                    TARGET.store(target, Ordering::Release);
+                }
+                std::mem::transmute::<*mut c_void, Words>(target)($($arg),*)
+            }
+
+            std::mem::transmute::<*mut c_void, Words>(TARGET.load(Ordering::Acquire))($($arg),*)
+        }
+    };
 }
 
-/// Calls the host's function of this name, with one indirect jump after the first time.
-macro_rules! host {
-    ($symbol:expr, ($($arg:ident: $type:ty),*)) => {{
-        use std::ffi::{CStr, c_int, c_void};
-        use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
-        type Function = unsafe extern "C" fn($($type),*) -> c_int;
-        static NEXT: AtomicPtr<c_void> = AtomicPtr::new(resolve as *mut c_void);
-
-        unsafe extern "C" fn resolve($($arg: $type),*) -> c_int {
-            let symbol = CStr::from_bytes_until_nul(concat!($symbol, "\0").as_bytes());
-            let function = $crate::interpose::hidden(symbol.expect("a nul was appended"));
-            if function.is_null() {
-                return $crate::failure::host_lacks($symbol);
-            }
-            NEXT.store(function, Relaxed);
-            // SAFETY: the caller gave the function's own parameter types, and valid arguments.
-            unsafe { std::mem::transmute::<*mut c_void, Function>(function)($($arg),*) }
+/// The function that stands in for one that the host lacks.
+macro_rules! lacking {
+    ($symbol:expr) => {{
+        extern "C" fn lacking() -> usize {
+            $crate::failure::host_lacks($symbol) as usize
         }
-
-        std::mem::transmute::<*mut c_void, Function>(NEXT.load(Relaxed))($($arg),*)
+        lacking
     }};
 }
 
-/// Exports one function under each of several symbols, each of which is a jump to it.
+/// Calls the host's function of this name, or else the substitute.
+macro_rules! host {
+    ($symbol:expr, $parameters:tt) => {
+        host!($symbol, $parameters, lacking!($symbol))
+    };
+    ($symbol:expr, ($($arg:ident: $type:ty),*), $substitute:expr) => {{
+        trampoline!(#[inline(always)] forward, $symbol, ($($arg),*), |symbol| {
+            let found = transom_mpi_host::library::find(symbol);
+            found.map_or($substitute as *mut c_void, std::ptr::NonNull::as_ptr)
+        });
+        #[allow(clippy::unnecessary_cast)]
+        let word = forward($($arg as $type as usize),*);
+        word as std::ffi::c_int
+    }};
+}
+
+/// Exports one function under each of several symbols. The substitute is as for [`host`].
 macro_rules! export {
-    ([$($symbol:expr),*], $parameters:tt -> $result:ty $body:block) => {
+    ([$first:expr $(, $symbol:expr)*], $parameters:tt -> $result:ty $body:block) => {
+        export!([$first $(, $symbol)*] or lacking!($first), $parameters -> $result $body);
+    };
+    ([$($symbol:expr),*] or $substitute:expr, $parameters:tt -> $result:ty $body:block) => {
         const _: () = {
-            #[inline(never)]
-            unsafe extern "C" fn replacement $parameters -> $result {
-                // SAFETY: the program keeps the MPI standard's rules for this call, so pointers
-                // are valid for what the standard has the call do with them, and handles are live.
-                #[allow(unused_unsafe)]
-                unsafe { $body }
-            }
-            $(export!(@alias $symbol, $parameters -> $result);)*
+            /// # Safety
+            /// The program keeps the MPI standard's rules for this call.
+            unsafe extern "C" fn replacement $parameters -> $result $body
+            $(export!(@symbol $symbol, $substitute, $parameters);)*
         };
     };
-    (@alias $symbol:expr, ($($arg:ident: $type:ty),* $(,)?) -> $result:ty) => {
+    (@symbol $symbol:expr, $substitute:expr, ($($arg:ident: $type:ty),* $(,)?)) => {
         const _: () = {
-            #[unsafe(export_name = $symbol)]
-            unsafe extern "C" fn alias($($arg: $type),*) -> $result {
-                // SAFETY: it is the same call.
-                unsafe { replacement($($arg),*) }
-            }
+            trampoline!(#[unsafe(export_name = $symbol)] exported, $symbol, ($($arg),*), |symbol| {
+                $crate::route::choose(symbol, replacement as *mut c_void, $substitute as *mut c_void)
+            });
         };
     };
 }
@@ -65,42 +86,46 @@ macro_rules! export {
 /// Replaces MPI functions, named without their prefix. A body gets a [`Call`].
 ///
 /// `fn Name and Name_c` also replaces the large-count form, with `Count` standing for the integer
-/// that differs. It reaches the host through the plain form if it can, as Open MPI has no other.
+/// that differs. If the host has no such form, the plain one serves the counts that fit it.
 macro_rules! replace {
     ($(fn $name:ident $(and $large:ident)? ($($parameters:tt)*) |$call:ident| $body:block)*) => {$(
-        replace!(@plain $name ($($parameters)*) |$call| $body);
-        replace!(@large $name [$($large)?] ($($parameters)*) |$call| $body);
-    )*};
-    (@plain $name:ident ($($arg:ident: $type:ty),* $(,)?) |$call:ident| $body:block) => {
         const _: () = {
             #[allow(unused)]
             type Count = std::ffi::c_int;
-            replace!(@export $name ($($arg: $type),*) |$call| $body
-                host!(concat!("PMPI_", stringify!($name)), ($($arg: $type),*)));
+            replace!(@export $name or lacking!(concat!("MPI_", stringify!($name))),
+                ($($parameters)*) |$call| $body);
         };
-    };
+        replace!(@large $name [$($large)?] ($($parameters)*) |$call| $body);
+    )*};
     (@large $name:ident [] $parameters:tt |$call:ident| $body:block) => {};
     (@large $name:ident [$large:ident] ($($arg:ident: $type:ty),* $(,)?) |$call:ident| $body:block) => {
-        #[allow(clippy::unnecessary_cast, clippy::useless_conversion)]
+        #[allow(clippy::useless_conversion)]
         const _: () = {
             type Count = transom_mpi_host::sys::MPI_Count;
-            replace!(@export $large ($($arg: $type),*) |$call| $body {
-                'narrowed: {
+            unsafe extern "C" fn narrowed($($arg: usize),*) -> usize {
+                let wide = [$(size_of::<$type>()),*];
+                let narrow = {
                     type Count = std::ffi::c_int;
-                    if $($arg as $type as usize != $arg as usize)||* {
-                        break 'narrowed;
-                    }
-                    $(let $arg = $arg as $type;)*
-                    return host!(concat!("PMPI_", stringify!($name)), ($($arg: $type),*));
+                    [$(size_of::<$type>()),*]
+                };
+                let fits = |(index, word): (usize, usize)| {
+                    wide[index] == narrow[index] || std::ffi::c_int::try_from(word as isize).is_ok()
+                };
+                if ![$($arg),*].into_iter().enumerate().all(fits) {
+                    return lacking!(concat!("MPI_", stringify!($large)))();
                 }
-                host!(concat!("PMPI_", stringify!($large)), ($($arg: $type),*))
-            });
+                host!(concat!("PMPI_", stringify!($name)), ($($arg: usize),*)) as usize
+            }
+            replace!(@export $large or narrowed, ($($arg: $type),*) |$call| $body);
         };
     };
-    (@export $name:ident $parameters:tt |$call:ident| $body:block $host:expr) => {
-        export!([concat!("MPI_", stringify!($name)), concat!("PMPI_", stringify!($name))],
-            $parameters -> std::ffi::c_int {
-                let $call = $crate::interpose::Call::new(concat!("MPI_", stringify!($name)), move || $host);
+    (@export $name:ident or $substitute:expr, ($($arg:ident: $type:ty),* $(,)?) |$call:ident| $body:block) => {
+        export!([concat!("MPI_", stringify!($name)), concat!("PMPI_", stringify!($name))] or $substitute,
+            ($($arg: $type),*) -> std::ffi::c_int {
+                let $call = $crate::interpose::Call::new(
+                    concat!("MPI_", stringify!($name)),
+                    move || host!(concat!("PMPI_", stringify!($name)), ($($arg: $type),*), $substitute),
+                );
                 $body
             });
     };
@@ -122,20 +147,5 @@ impl<F: Fn() -> c_int> Call<F> {
     #[inline(always)]
     pub(crate) fn host(&self) -> c_int {
         (self.forward)()
-    }
-
-    /// Runs `body` if the window is Transom's, and gives a failure to the window's error handler.
-    #[inline(always)]
-    pub(crate) fn on(&self, win: MPI_Win, body: impl FnOnce(&Window) -> Outcome) -> c_int {
-        let Some(slot) = crate::window::Slot::of(win) else {
-            return self.host();
-        };
-        let Some(window) = slot.window() else {
-            return failure::freed_window(self.name);
-        };
-        match body(window) {
-            Ok(()) => MPI_SUCCESS,
-            Err(failure) => window.raise(self.name, failure),
-        }
     }
 }

@@ -3,12 +3,13 @@
 //! An operation that is done when its call returns gets the host's ever-complete request. Any other
 //! gets a generalized request, which the calls here complete before they hand over to the host.
 
-use crate::failure::{Failure, Outcome, check};
+use crate::failure::{Failure, Outcome, check, output};
 use crate::handle_cache::{Handle, HandleMap};
-use crate::session;
-use crate::window::{Slot, Window};
-use std::ffi::{c_int, c_void};
-use std::ptr::{null, null_mut};
+use crate::node_host::start_generalized_request;
+use crate::runtime;
+use crate::window::{self, Slot, Window};
+use std::ffi::c_int;
+use std::ptr::null;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use transom_mpi_host::sys::*;
 use transom_window::{Engine, Error, Request};
@@ -30,59 +31,46 @@ pub(crate) fn initialize() {
             PMPI_Wait(request, MPI_STATUS_IGNORE);
         }
         // Some MPICH derivatives share a request but count references to it. Built-in ones have no count.
-        if made && first == second && (cfg!(open_mpi) || first >> 30 == 1) {
+        let is_built_in = cfg!(mpi_abi = "openmpi") || first as u32 >> 30 == 1 && first >> 32 == 0;
+        if made && first == second && is_built_in {
             EVER_COMPLETE.store(first, Relaxed);
         }
     }
 }
 
 unsafe fn send_to_no_one(handle: *mut MPI_Request) -> Outcome {
-    // SAFETY: the caller gives a place for the handle, and no buffer is read.
-    check(unsafe { PMPI_Isend(null(), 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF, handle) })
+    check(PMPI_Isend(null(), 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF, handle))
 }
 
-/// Gives the program a handle for `request`.
+/// Gives the program a handle for the operation that `issue` starts.
 #[inline(always)]
 pub(crate) unsafe fn hand_out(
-    request: Request,
     window: &Window,
     handle: *mut MPI_Request,
+    issue: impl FnOnce() -> Outcome<Request>,
 ) -> Outcome {
-    let ever_complete = EVER_COMPLETE.load(Relaxed);
-    // SAFETY: the caller gives a place for the handle.
-    unsafe {
-        if request.is_known_done() && ever_complete != NONE {
-            *handle = ever_complete as MPI_Request;
+    let handle = output(handle, "request")?;
+    let (request, ever_complete) = (issue()?, EVER_COMPLETE.load(Relaxed));
+    if request.is_known_done() {
+        // The host will complete this without a look at its own traffic, and a loop of operations
+        // and waits may be all that the rank does.
+        window.raw.engine().progress()?;
+        if ever_complete != NONE {
+            handle.write(ever_complete as MPI_Request);
             return Ok(());
         }
-        hand_out_new(request, window, handle)
     }
+    hand_out_new(request, window, handle.as_mut_ptr())
 }
 
 #[inline(never)]
 unsafe fn hand_out_new(request: Request, window: &Window, handle: *mut MPI_Request) -> Outcome {
-    unsafe extern "C" fn query(_: *mut c_void, status: *mut MPI_Status) -> c_int {
-        // SAFETY: the host gives a status to fill in.
-        unsafe {
-            ((*status).MPI_SOURCE, (*status).MPI_TAG) = (MPI_ANY_SOURCE, MPI_ANY_TAG);
-            PMPI_Status_set_cancelled(status, 0);
-            PMPI_Status_set_elements(status, MPI_BYTE, 0)
-        }
+    // After `MPI_Finalize` a session's window lives on, and `MPI_COMM_SELF` does not.
+    if request.is_known_done() && runtime::SESSIONS.load(Relaxed) == 0 {
+        return send_to_no_one(handle);
     }
-    extern "C" fn free(_: *mut c_void) -> c_int {
-        MPI_SUCCESS
-    }
-    extern "C" fn cancel(_: *mut c_void, _complete: c_int) -> c_int {
-        MPI_SUCCESS
-    }
-    // SAFETY: the caller gives a place for the handle.
-    unsafe {
-        if request.is_known_done() {
-            return send_to_no_one(handle);
-        }
-        check(PMPI_Grequest_start(Some(query), Some(free), Some(cancel), null_mut(), handle))?;
-        PENDING.insert(*handle, (request, window.slot));
-    }
+    start_generalized_request(handle)?;
+    PENDING.insert(*handle, (request, window.slot));
     Ok(())
 }
 
@@ -95,19 +83,18 @@ unsafe fn settle(
     count: c_int,
     is_done: fn(&Engine, Request) -> Result<bool, Error>,
 ) -> Result<bool, c_int> {
-    let Some(session) = session::get().filter(|_| !handles.is_null()) else { return Ok(false) };
+    let Some(runtime) = runtime::get().filter(|_| !handles.is_null()) else { return Ok(false) };
     let mut left = false;
-    // SAFETY: the caller gives `count` requests.
-    for &handle in unsafe { std::slice::from_raw_parts(handles, count.max(0) as usize) } {
+    for &handle in std::slice::from_raw_parts(handles, count.max(0) as usize) {
         let Some((request, slot)) = PENDING.get(handle) else { continue };
-        let done = is_done(&session.engine, request);
+        let done = is_done(&runtime.engine, request);
         if matches!(done, Ok(false)) {
             left = true;
         } else if PENDING.remove(handle).is_some() {
-            // SAFETY: it is a generalized request, and only the thread that removed it completes it.
-            unsafe { PMPI_Grequest_complete(handle) };
+            // Only the thread that has removed it completes it.
+            PMPI_Grequest_complete(handle);
         }
-        done.map_err(|error| match slot.window() {
+        done.map_err(|error| match window::find(slot) {
             Some(window) => window.raise(call, error.into()),
             None => Failure::from(error).raise(call),
         })?;
@@ -143,8 +130,7 @@ unsafe fn test_while_pending(
     mut test: impl FnMut() -> (c_int, bool),
 ) -> Option<c_int> {
     while !PENDING.is_empty() {
-        // SAFETY: the caller gives `count` requests.
-        match unsafe { settle(call, handles, count, TEST) } {
+        match settle(call, handles, count, TEST) {
             Err(code) => return Some(code),
             Ok(false) => break,
             Ok(true) => match test() {
@@ -207,7 +193,7 @@ replace! {
 }
 
 // mpi4py would take an export for a sign that the host has the function.
-#[cfg(not(open_mpi))]
+#[cfg(not(mpi_abi = "openmpi"))]
 replace! {
     fn Request_get_status_all(count: c_int, requests: *const MPI_Request, flag: *mut c_int,
                               statuses: *mut MPI_Status) |call| {

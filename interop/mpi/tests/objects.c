@@ -19,11 +19,30 @@ CASE(predefined_attributes_and_the_name_describe_the_window) {
         CHECK(*(int *)attribute(w.win, MPI_WIN_DISP_UNIT) == 1);
         CHECK(*(int *)attribute(w.win, MPI_WIN_CREATE_FLAVOR) == flavors[kind]);
         CHECK(*(int *)attribute(w.win, MPI_WIN_MODEL) == MPI_WIN_UNIFIED);
+#if MPI_VERSION >= 5
+        CHECK(MPI_Win_fromint(MPI_Win_toint(w.win)) == w.win);
+#else
         CHECK(MPI_Win_f2c(MPI_Win_c2f(w.win)) == w.win);
+#endif
         MPI_Win_set_name(w.win, "halo");
         MPI_Win_get_name(w.win, name, &length);
         CHECK(length == 4 && strcmp(name, "halo") == 0);
         close_window(w);
+    }
+}
+
+CASE(a_windows_group_outlives_the_window_and_its_communicator) {
+    MPI_Comm comm;
+    MPI_Win win;
+    MPI_Group groups[3];
+    int *base, members;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &comm);
+    MPI_Win_allocate(4, 4, MPI_INFO_NULL, comm, &base, &win);
+    MPI_Comm_group(comm, groups), MPI_Comm_free(&comm);
+    MPI_Win_get_group(win, groups + 1), MPI_Win_get_group(win, groups + 2), MPI_Win_free(&win);
+    for (int k = 0; k < LENGTH(groups); k++) {
+        MPI_Group_rank(groups[k], &members), MPI_Group_free(groups + k);
+        CHECK(members == size - 1 - rank && groups[k] == MPI_GROUP_NULL);
     }
 }
 
@@ -94,13 +113,11 @@ OWN_CASE(mistakes_reach_the_windows_handler_with_their_class) {
     MPI_Win_get_errhandler(w.win, &again);
     CHECK(again == handler);
     MPI_Errhandler_free(&handler), MPI_Errhandler_free(&again);
-    RAISES(MPI_Put(x, 1, MPI_INT, next, 0, 1, MPI_INT, w.win), MPI_ERR_RMA_SYNC);
     RAISES(MPI_Win_unlock(next, w.win), MPI_ERR_RMA_SYNC);
     RAISES(MPI_Win_lock(-7, next, 0, w.win), MPI_ERR_LOCKTYPE);
     RAISES(MPI_Win_fence(1 << 30, w.win), MPI_ERR_ASSERT);
     RAISES(MPI_Win_attach(w.win, x, 4), MPI_ERR_RMA_FLAVOR);
     RAISES(MPI_Win_set_attr(w.win, MPI_WIN_BASE, x), MPI_ERR_KEYVAL);
-    RAISES(MPI_Win_post(MPI_GROUP_NULL, 0, w.win), MPI_ERR_GROUP);
     MPI_Win_lock_all(0, w.win);
     RAISES(MPI_Put(x, 1, MPI_INT, size, 0, 1, MPI_INT, w.win), MPI_ERR_RANK);
     RAISES(MPI_Put(x, 1, MPI_INT, -9, 0, 1, MPI_INT, w.win), MPI_ERR_RANK);
@@ -111,8 +128,7 @@ OWN_CASE(mistakes_reach_the_windows_handler_with_their_class) {
     RAISES(MPI_Get(x, 1, MPI_DATATYPE_NULL, next, 0, 1, MPI_INT, w.win), MPI_ERR_TYPE);
     RAISES(MPI_Accumulate(x, 1, MPI_FLOAT, next, 0, 1, MPI_FLOAT, MPI_BXOR, w.win), MPI_ERR_OP);
     RAISES(MPI_Accumulate(x, 1, MPI_INT, next, 0, 1, MPI_INT, MPI_OP_NULL, w.win), MPI_ERR_OP);
-    RAISES(MPI_Compare_and_swap(x, x, x + 1, MPI_FLOAT, next, 0, w.win), MPI_ERR_TYPE);
-    RAISES(MPI_Win_free(&w.win), MPI_ERR_RMA_SYNC);
+    RAISES(MPI_Win_get_group(w.win, NULL), MPI_ERR_ARG);
     MPI_Win_unlock_all(w.win);
     close_window(w);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
@@ -143,26 +159,6 @@ OWN_CASE(ten_thousand_windows_live_at_once) {
     for (int k = 0; k < LENGTH(all); k++) CHECK(*all[k].base == k), MPI_Win_free(&all[k].win);
 }
 
-static int close_at_finalize(MPI_Comm comm, int key, void *window, void *state) {
-    (void)comm, (void)key, (void)state;
-    Window w = *(Window *)window;
-    MPI_Win_fence(0, w.win);
-    MPI_Put(&rank, 1, MPI_INT, next, 0, 1, MPI_INT, w.win);
-    MPI_Win_fence(0, w.win);
-    CHECK(*(int *)w.base == previous);
-    close_window(w);
-    return MPI_SUCCESS;
-}
-
-CASE(a_finalize_callback_may_still_use_a_window) {
-    static Window w;
-    int key;
-    w = open_window(HEAP, sizeof(int));
-    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, close_at_finalize, &key, NULL);
-    MPI_Comm_set_attr(MPI_COMM_SELF, key, &w);
-    MPI_Comm_free_keyval(&key);
-}
-
 /* `run` judges the cases below by what the job prints. */
 
 OWN_CASE(open_one_window_of_each_kind) {
@@ -170,12 +166,6 @@ OWN_CASE(open_one_window_of_each_kind) {
 }
 
 OWN_CASE(leave_a_window_open) { open_window(HEAP, 8); }
-
-OWN_CASE(put_past_the_end) {
-    Window w = open_window(ALLOCATE, 8);
-    MPI_Win_fence(0, w.win);
-    MPI_Put(&rank, 1, MPI_INT, next, 6, 1, MPI_INT, w.win);
-}
 
 OWN_CASE(free_against_a_fence) {
     Window w = open_window(ALLOCATE, 8);

@@ -93,22 +93,42 @@ CASE(the_hosts_messages_move_while_a_rank_waits_in_a_fence) {
     close_window(w);
 }
 
-OWN_CASE(the_hosts_messages_move_while_a_rank_polls_a_window) {
-    Window w = open_window(ALLOCATE, sizeof(int));
-    int flag = 0, one = 1;
-    MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Win_lock_all(0, w.win);
-    if (rank == 1) MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
-    if (rank == 0) {
-        /* By now rank 1 has left the host. */
-        for (double began = MPI_Wtime(); MPI_Wtime() - began < 0.02;) {}
-        MPI_Ssend(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
-        MPI_Accumulate(&one, 1, MPI_INT, 1, 0, 1, MPI_INT, MPI_SUM, w.win);
+/* One turn of each kind of loop by which a program may poll rank 1's flag. */
+enum { WAYS = 6, BY_LOCKS = WAYS - 1 };
+static int poll_flag(Window w, int way) {
+    int flag = 0;
+    MPI_Request request;
+    if (way == 0) MPI_Fetch_and_op(NULL, &flag, MPI_INT, 1, 0, MPI_NO_OP, w.win), MPI_Win_flush(1, w.win);
+    if (way == 1) MPI_Get(&flag, 1, MPI_INT, 1, 0, 1, MPI_INT, w.win), MPI_Win_flush_local_all(w.win);
+    if (way == 2) MPI_Win_sync(w.win), flag = *(volatile int *)w.base;
+    if (way == 3 || way == 4) MPI_Rget(&flag, 1, MPI_INT, 1, 0, 1, MPI_INT, w.win, &request);
+    if (way == 3) MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (way == 4) MPI_Waitall(1, &request, &(MPI_Status){0});
+    if (way == BY_LOCKS) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, w.win), MPI_Get(&flag, 1, MPI_INT, 1, 0, 1, MPI_INT, w.win);
+        MPI_Win_unlock(1, w.win);
     }
-    while (rank == 1 && !flag) MPI_Fetch_and_op(NULL, &flag, MPI_INT, 1, 0, MPI_NO_OP, w.win), MPI_Win_flush(1, w.win);
-    MPI_Win_unlock_all(w.win);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    close_window(w);
+    return flag;
+}
+
+OWN_CASE(the_hosts_messages_move_while_a_rank_polls_a_window) {
+    for (int way = 0; way < WAYS; way++) {
+        Window w = open_window(ALLOCATE, sizeof(int));
+        int one = 1, holds_all = rank == 0 || way != BY_LOCKS;
+        MPI_Request request = MPI_REQUEST_NULL;
+        if (holds_all) MPI_Win_lock_all(0, w.win);
+        if (rank == 1) MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD, &request);
+        if (rank == 0) {
+            /* By now rank 1 has left the host. */
+            for (double began = MPI_Wtime(); MPI_Wtime() - began < 0.02;) {}
+            MPI_Ssend(NULL, 0, MPI_INT, 1, 0, MPI_COMM_WORLD);
+            MPI_Accumulate(&one, 1, MPI_INT, 1, 0, 1, MPI_INT, MPI_SUM, w.win);
+        }
+        while (rank == 1 && !poll_flag(w, way)) {}
+        if (holds_all) MPI_Win_unlock_all(w.win);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        close_window(w);
+    }
 }
 
 OWN_CASE(print_the_number_of_threads) {

@@ -154,6 +154,21 @@ impl Datatype {
         Self { outline: Outline { element: Some(element), ..self.outline }, ..self.clone() }
     }
 
+    /// A count and a datatype for the bytes of `count` items, taken as `element`s. `None` unless
+    /// every block is plainly a whole number of those.
+    pub fn retyped(&self, count: usize, element: Element) -> Option<(usize, Self)> {
+        let (new, size) = (Self::of(element), element.size());
+        new.dense()?;
+        let whole_elements = self.element().filter(|_| self.elements.is_none());
+        if whole_elements.map_or(1, Element::size).is_multiple_of(size) {
+            let outline =
+                Outline { element: Some(element), stream_len: self.size(), ..self.outline };
+            return Some((count, Self { bytes: self.bytes.clone(), elements: None, outline }));
+        }
+        let len = self.stream_len(count, View::Bytes).filter(|len| len.is_multiple_of(size))?;
+        (self.dense() == Some(0)).then(|| (len / size, new.clone()))
+    }
+
     /// The offset from which any count of it is one gapless run, in both views, if that is so.
     #[inline]
     pub(crate) fn dense(&self) -> Option<isize> {

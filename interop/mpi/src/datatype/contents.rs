@@ -3,6 +3,7 @@
 use crate::failure::{Outcome, check};
 use smallvec::{SmallVec, smallvec};
 use std::ffi::c_int;
+use transom_mpi_host::library;
 use transom_mpi_host::sys::*;
 
 /// Some programs build a datatype for each operation, and a short list costs them no allocation.
@@ -25,7 +26,7 @@ pub(super) struct Contents {
 
 /// `MPI_Type_get_envelope` fails on a type from a large-count constructor, so its `_c` form is used if there is one.
 static HOST_HAS_LARGE_COUNTS: std::sync::LazyLock<bool> =
-    std::sync::LazyLock::new(|| !crate::interpose::hidden(c"PMPI_Type_get_envelope_c").is_null());
+    std::sync::LazyLock::new(|| library::find(c"PMPI_Type_get_envelope_c").is_some());
 
 impl Envelope {
     pub(super) unsafe fn of(datatype: MPI_Datatype) -> Outcome<Self> {
@@ -97,11 +98,11 @@ impl Drop for Contents {
         for datatype in
             self.types.iter_mut().filter(|datatype| super::cached_element(**datatype).is_none())
         {
-            // SAFETY: `MPI_Type_get_contents` gave us a reference to each derived type. The host is
-            // called directly, since the program's own reference stays, and with it what was decoded.
+            // SAFETY: `MPI_Type_get_contents` gave us a reference to each derived type. The program's
+            // own reference stays, and with it what was decoded.
             unsafe {
                 if Envelope::of(*datatype).is_ok_and(|envelope| !envelope.is_predefined()) {
-                    host!("PMPI_Type_free", (datatype: *mut MPI_Datatype));
+                    PMPI_Type_free(datatype);
                 }
             }
         }

@@ -29,7 +29,7 @@ pub(super) unsafe fn decode(
         if envelope.is_predefined() {
             let mut size = 0;
             check(PMPI_Type_size(handle, &mut size))?;
-            unlisted(envelope.combiner, size as usize)?
+            unlisted(handle, envelope, size as usize)?
         } else {
             construct(envelope.combiner, &envelope.open(handle)?, depth + 1)?
         }
@@ -41,11 +41,18 @@ pub(super) unsafe fn decode(
 }
 
 /// A predefined type outside the table. One without an element can be moved and replaced, but not reduced.
-fn unlisted(combiner: c_int, size: usize) -> Outcome<Datatype> {
-    let element = match combiner {
-        MPI_COMBINER_F90_INTEGER => Family::Signed.element(size),
-        MPI_COMBINER_F90_REAL => Family::Real.element(size),
-        MPI_COMBINER_F90_COMPLEX => Family::Complex.element(size),
+unsafe fn unlisted(handle: MPI_Datatype, envelope: &Envelope, size: usize) -> Outcome<Datatype> {
+    // Two kinds of real take 16 bytes, and a compiler picks the less precise one that will do.
+    let is_extended = || {
+        let [precision, range] = envelope.open(handle)?.numbers[..] else { return Ok(false) };
+        Outcome::Ok(cfg!(target_arch = "x86_64") && precision <= 18 && range <= 4931)
+    };
+    let element = match (envelope.combiner, size) {
+        (MPI_COMBINER_F90_INTEGER, _) => Family::Signed.element(size),
+        (MPI_COMBINER_F90_REAL, 16) if is_extended()? => Some(Element::LongDouble),
+        (MPI_COMBINER_F90_COMPLEX, 32) if is_extended()? => Some(Element::ComplexLongDouble),
+        (MPI_COMBINER_F90_REAL, _) => Family::Real.element(size),
+        (MPI_COMBINER_F90_COMPLEX, _) => Family::Complex.element(size),
         _ => None,
     };
     Ok(match element {

@@ -4,7 +4,7 @@ mod contents;
 mod derived;
 mod predefined;
 
-pub(crate) use predefined::{cached_element, cached_op, cached_size, element, find, op};
+pub(crate) use predefined::{cached_element, cached_op, cached_size, find, op};
 
 use crate::failure::{Failure, Outcome};
 use crate::handle_cache::{Decoded, Lent};
@@ -30,21 +30,22 @@ pub(crate) unsafe fn decode(handle: MPI_Datatype) -> Outcome<Lent<Datatype>> {
         if let Some(datatype) = DERIVED.get(handle) {
             return Ok(datatype);
         }
-        // SAFETY: the caller's promise.
-        unsafe {
-            if handle == MPI_DATATYPE_NULL {
-                return Err(Failure::new(MPI_ERR_TYPE, "the datatype is MPI_DATATYPE_NULL"));
-            }
-            let envelope = contents::Envelope::of(handle)?;
-            Ok(match envelope.is_predefined().then(|| find(handle)).flatten() {
-                Some(element) => Lent::of(Datatype::of(element)),
-                None => DERIVED.insert(handle, derived::decode(handle, &envelope, 0)?),
-            })
+        if handle == MPI_DATATYPE_NULL {
+            return Err(Failure::new(MPI_ERR_TYPE, "the datatype is MPI_DATATYPE_NULL"));
         }
+        let envelope = contents::Envelope::of(handle)?;
+        Ok(match envelope.is_predefined().then(|| find(handle)).flatten() {
+            Some(element) => Lent::of(Datatype::of(element)),
+            None => DERIVED.insert(handle, derived::decode(handle, &envelope, 0)?),
+        })
     }
     if let Some(element) = cached_element(handle) {
         return Ok(Lent::of(Datatype::of(element)));
     }
-    // SAFETY: the caller's promise.
-    DERIVED.recent(handle).map_or_else(|| unsafe { look_up(handle) }, Ok)
+    DERIVED.recent(handle).map_or_else(|| look_up(handle), Ok)
+}
+
+/// `handle` is live.
+pub(crate) unsafe fn is_predefined(handle: MPI_Datatype) -> Outcome<bool> {
+    Ok(contents::Envelope::of(handle)?.is_predefined())
 }

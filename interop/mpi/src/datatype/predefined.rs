@@ -1,8 +1,11 @@
 //! Predefined datatypes as the engine's elements, and predefined operations as its own.
 
 use crate::failure::{Failure, Outcome};
-use crate::handle_cache::QuickCache;
-use std::ffi::c_int;
+use crate::handle_cache::{Handle, QuickCache};
+use rustc_hash::FxHashMap;
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::LazyLock;
+use transom_mpi_host::library;
 use transom_mpi_host::sys::*;
 use transom_window::{Element, Op};
 
@@ -24,25 +27,38 @@ pub(super) enum Family {
     RealReal,
 }
 
-unsafe extern "C" {
-    safe fn transom_family_of(datatype: MPI_Datatype) -> c_int;
-}
+type Families = FxHashMap<usize, Family>;
+
+static FAMILIES: LazyLock<Families> = LazyLock::new(|| {
+    type Find = unsafe extern "C" fn(*const c_char) -> *mut c_void;
+    type Note = unsafe extern "C" fn(*mut c_void, MPI_Datatype, c_int);
+    unsafe extern "C" {
+        fn transom_list_predefined(find: Find, note: Note, list: *mut c_void);
+    }
+    unsafe extern "C" fn note(list: *mut c_void, datatype: MPI_Datatype, family: c_int) {
+        // A host gives the null handle to the types that it does not support.
+        if datatype != MPI_DATATYPE_NULL {
+            let family = std::mem::transmute::<u8, Family>(family as u8);
+            (*list.cast::<Families>()).insert(datatype.bits(), family);
+        }
+    }
+    let mut families = Families::default();
+    // SAFETY: `note` gets the map that it expects, and numbers that are variants of `Family`.
+    unsafe { transom_list_predefined(library::find_variable, note, (&raw mut families).cast()) };
+    families
+});
 
 impl Family {
-    fn of(datatype: MPI_Datatype) -> Option<Self> {
-        let family = u8::try_from(transom_family_of(datatype)).ok()?;
-        // SAFETY: the variants are numbered from zero to this one.
-        (family <= Self::RealReal as u8).then(|| unsafe { std::mem::transmute::<u8, Self>(family) })
-    }
-
     /// The member of this family with `size` bytes of data.
     pub(super) fn element(self, size: usize) -> Option<Element> {
         use Element::*;
         let members: &[(usize, Element)] = match self {
             Self::Signed => &[(1, I8), (2, I16), (4, I32), (8, I64), (16, I128)],
             Self::Unsigned => &[(1, U8), (2, U16), (4, U32), (8, U64)],
-            Self::Real => &[(4, F32), (8, F64)],
-            Self::Complex => &[(8, ComplexF32), (16, ComplexF64)],
+            Self::Real => &[(2, F16), (4, F32), (8, F64), (16, F128)],
+            Self::Complex => {
+                &[(4, ComplexF16), (8, ComplexF32), (16, ComplexF64), (32, ComplexF128)]
+            }
             Self::LongDouble => &[(16, LongDouble)],
             Self::LongDoubleComplex => &[(32, ComplexLongDouble)],
             Self::Bool => &[(1, Bool)],
@@ -77,8 +93,7 @@ pub(crate) fn find(datatype: MPI_Datatype) -> Option<Element> {
     if let Some(element) = cached_element(datatype) {
         return Some(element);
     }
-    // SAFETY: the handle is a constant. A host gives it to the types that it does not support.
-    let family = Family::of(datatype).filter(|_| datatype != unsafe { MPI_DATATYPE_NULL })?;
+    let family = FAMILIES.get(&datatype.bits())?;
     let mut size = 0;
     // SAFETY: the type is predefined.
     unsafe { PMPI_Type_size(datatype, &mut size) };
@@ -88,13 +103,6 @@ pub(crate) fn find(datatype: MPI_Datatype) -> Option<Element> {
     }
     ELEMENTS.insert(datatype, element as u8);
     Some(element)
-}
-
-/// The type of a compare-and-swap.
-pub(crate) fn element(datatype: MPI_Datatype) -> Outcome<Element> {
-    find(datatype).ok_or_else(|| {
-        Failure::new(MPI_ERR_TYPE, "the datatype must be a predefined integer, logical or byte")
-    })
 }
 
 /// `None` also for a predefined operation that has not been decoded yet.

@@ -1,6 +1,6 @@
 //! The few places where a host's Fortran bindings go around `MPI_*` and `PMPI_*`: attributes and callbacks.
 
-#[cfg(not(open_mpi))]
+#[cfg(mpi_abi = "mpich")]
 mod mpich;
-#[cfg(open_mpi)]
+#[cfg(mpi_abi = "openmpi")]
 mod open_mpi;

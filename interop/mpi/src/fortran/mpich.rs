@@ -20,16 +20,16 @@ export!(["MPII_Win_get_attr"], (win: MPI_Win, key: c_int, value: *mut MPI_Aint, 
     let predefined = [MPI_WIN_BASE, MPI_WIN_SIZE, MPI_WIN_DISP_UNIT, MPI_WIN_CREATE_FLAVOR, MPI_WIN_MODEL];
     let key = predefined.into_iter().find(|in_c| in_c + 1 == key).unwrap_or(key);
     Call::new("MPI_Win_get_attr", host).on(win, |window| match kind {
-        POINTER => window.get_attribute(key, value.cast(), flag, |found| found.0),
-        _ => window.get_attribute(key, value, flag, |found| found.1),
+        POINTER => window.attributes.get(key, value.cast(), flag, |found| found.0),
+        _ => window.attributes.get(key, value, flag, |found| found.1),
     })
 });
 
 export!(["MPII_Win_set_attr"], (win: MPI_Win, key: c_int, value: MPI_Aint, kind: c_int) -> c_int {
     let host = || host!("MPII_Win_set_attr", (win: MPI_Win, key: c_int, value: MPI_Aint, kind: c_int));
     Call::new("MPI_Win_set_attr", host).on(win, |window| match kind {
-        POINTER => window.set_attribute(key, Value::Pointer(value as usize)),
-        _ => window.set_attribute(key, Value::Integer(Box::new(value))),
+        POINTER => window.attributes.set(key, Value::Pointer(value as usize)),
+        _ => window.attributes.set(key, Value::Integer(Box::new(value))),
     })
 });
 

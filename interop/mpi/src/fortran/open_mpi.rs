@@ -4,7 +4,7 @@ use crate::failure::Outcome;
 use crate::interpose::Call;
 use crate::window::keyval::{self, Callback, Value};
 use crate::window::{Slot, Window, errhandler};
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::c_int;
 use std::sync::Arc;
 use transom_mpi_host::sys::*;
 
@@ -21,38 +21,18 @@ macro_rules! binding {
             concat!("mpi_", $name), concat!("mpi_", $name, "_"), concat!("mpi_", $name, "__"),
             concat!("pmpi_", $name), concat!("pmpi_", $name, "_"), concat!("pmpi_", $name, "__")
         ], ($($arg: $type,)* error: Option<&mut MPI_Fint>) -> () {
-            unsafe fn run($($arg: $type),*) -> MPI_Fint {
-                // SAFETY: the program keeps the standard's rules, and the host's binding has these parameters.
-                unsafe {
-                    let $host = || {
-                        type Binding = unsafe extern "C" fn($($type,)* &mut MPI_Fint);
-                        let mut code = MPI_SUCCESS;
-                        let binding = hidden_binding(concat!("ompi_", $name, "_f\0"));
-                        std::mem::transmute::<*mut c_void, Binding>(binding)($($arg,)* &mut code);
-                        code
-                    };
-                    $body
-                }
-            }
-            let code = run($($arg),*);
+            let $host = || {
+                let mut code = MPI_SUCCESS;
+                let error = &raw mut code;
+                host!(concat!("ompi_", $name, "_f"), ($($arg: $type,)* error: *mut MPI_Fint));
+                code
+            };
+            let code = $body;
             if let Some(error) = error {
                 *error = code;
             }
         });
     };
-}
-
-/// Looks in the library itself, which a Python extension may have loaded out of the global scope.
-fn hidden_binding(terminated: &str) -> *mut c_void {
-    const BINDINGS: &CStr = c"libmpi_mpifh.so.40";
-    // SAFETY: both names are terminated.
-    let binding = unsafe {
-        let library = libc::dlopen(BINDINGS.as_ptr(), libc::RTLD_LAZY);
-        assert!(!library.is_null(), "Open MPI's {BINDINGS:?} was not found");
-        libc::dlsym(library, terminated.as_ptr().cast())
-    };
-    assert!(!binding.is_null(), "{BINDINGS:?} has no {terminated}");
-    binding
 }
 
 fn on_window(
@@ -83,15 +63,15 @@ fn call_fortran(callback: &Callback, slot: Slot, mut key: c_int, value: &Value) 
     code
 }
 
-binding!("win_get_attr" "WIN_GET_ATTR" (win: &MPI_Fint, key: &MPI_Fint, value: *mut MPI_Aint, flag: *mut c_int) |host| {
-    on_window("MPI_Win_get_attr", *win, host, |window| window.get_attribute(*key, value, flag, |found| found.1))
+binding!("win_get_attr" "WIN_GET_ATTR" (win: *const MPI_Fint, key: *const MPI_Fint, value: *mut MPI_Aint, flag: *mut c_int) |host| {
+    on_window("MPI_Win_get_attr", *win, host, |window| window.attributes.get(*key, value, flag, |found| found.1))
 });
 
-binding!("win_set_attr" "WIN_SET_ATTR" (win: &MPI_Fint, key: &MPI_Fint, value: &MPI_Aint) |host| {
-    on_window("MPI_Win_set_attr", *win, host, |window| window.set_attribute(*key, Value::Integer(Box::new(*value))))
+binding!("win_set_attr" "WIN_SET_ATTR" (win: *const MPI_Fint, key: *const MPI_Fint, value: *const MPI_Aint) |host| {
+    on_window("MPI_Win_set_attr", *win, host, |window| window.attributes.set(*key, Value::Integer(Box::new(*value))))
 });
 
-binding!("win_create_keyval" "WIN_CREATE_KEYVAL" (copy: usize, delete: usize, key: *mut MPI_Fint, state: &MPI_Aint) |host| {
+binding!("win_create_keyval" "WIN_CREATE_KEYVAL" (copy: usize, delete: usize, key: *mut MPI_Fint, state: *const MPI_Aint) |host| {
     let code = host();
     if code == MPI_SUCCESS {
         keyval::register(*key, Callback { function: delete, extra_state: *state as usize, call: Arc::new(call_fortran) });

@@ -1,30 +1,34 @@
 //! A window's attributes: the five predefined ones and the program's own.
 
-use super::Window;
+use super::handle::Slot;
 use super::keyval::{self, Value};
-use crate::failure::Outcome;
-use crate::handle_cache::lock;
+use crate::failure::{Outcome, output};
+use crate::lock::Lock;
 use std::ffi::{c_int, c_void};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use transom_mpi_host::sys::*;
 use transom_window::{self as raw, Flavor};
 
-pub(super) struct Attributes {
+pub(crate) struct Attributes {
+    slot: Slot,
+    base: *mut u8,
     // C gets pointers to these.
     size: MPI_Aint,
     unit: c_int,
     flavor: c_int,
     model: c_int,
     /// In the order in which they were set. Never locked while a callback runs.
-    own: Mutex<Vec<(c_int, Arc<Value>)>>,
+    own: Lock<Vec<(c_int, Arc<Value>)>>,
 }
 
 /// An attribute as C sees it, and as Fortran does.
 pub(crate) type Found = (*mut c_void, MPI_Aint);
 
 impl Attributes {
-    pub(super) fn new(window: &raw::Window) -> Self {
+    pub(super) fn new(window: &raw::Window, slot: Slot) -> Self {
         Self {
+            slot,
+            base: window.base(),
             size: window.size() as MPI_Aint,
             unit: window.unit().try_into().unwrap_or(MPI_UNDEFINED),
             flavor: match window.flavor() {
@@ -34,18 +38,16 @@ impl Attributes {
                 Flavor::Dynamic => MPI_WIN_FLAVOR_DYNAMIC,
             },
             model: MPI_WIN_UNIFIED,
-            own: Mutex::default(),
+            own: Lock::default(),
         }
     }
 
     fn own(&self, key: c_int) -> Option<Arc<Value>> {
-        lock(&self.own).iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone())
+        self.own.lock().iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone())
     }
-}
 
-impl Window {
     /// Stores in `value` what `pick` makes of the attribute, if the window has it, and says in `flag` whether it has.
-    pub(crate) unsafe fn get_attribute<T>(
+    pub(crate) unsafe fn get<T>(
         &self,
         key: c_int,
         value: *mut T,
@@ -55,62 +57,48 @@ impl Window {
         fn integer<T: Copy + Into<MPI_Aint>>(field: &T) -> Option<Found> {
             Some((std::ptr::from_ref(field).cast_mut().cast(), (*field).into()))
         }
+        let (value, flag) = (output(value, "value")?, output(flag, "flag")?);
         let found = match key {
-            MPI_WIN_BASE => Some((self.raw.base().cast(), self.raw.base() as MPI_Aint)),
-            MPI_WIN_SIZE => integer(&self.attributes.size),
-            MPI_WIN_DISP_UNIT => integer(&self.attributes.unit),
-            MPI_WIN_CREATE_FLAVOR => integer(&self.attributes.flavor),
-            MPI_WIN_MODEL => integer(&self.attributes.model),
+            MPI_WIN_BASE => Some((self.base.cast(), self.base as MPI_Aint)),
+            MPI_WIN_SIZE => integer(&self.size),
+            MPI_WIN_DISP_UNIT => integer(&self.unit),
+            MPI_WIN_CREATE_FLAVOR => integer(&self.flavor),
+            MPI_WIN_MODEL => integer(&self.model),
             _ => {
                 keyval::check(key)?;
-                self.attributes.own(key).map(|value| (value.for_c(), value.for_fortran()))
+                self.own(key).map(|value| (value.for_c(), value.for_fortran()))
             }
         };
-        // SAFETY: the caller gives places for both.
-        unsafe {
-            *flag = found.is_some().into();
-            found.inspect(|&found| *value = pick(found));
+        flag.write(found.is_some().into());
+        if let Some(found) = found {
+            value.write(pick(found));
         }
         Ok(())
     }
 
-    pub(crate) fn set_attribute(&self, key: c_int, value: Value) -> Outcome {
+    pub(crate) fn set(&self, key: c_int, value: Value) -> Outcome {
         keyval::retain(key)?;
-        if let Err(failure) = self.delete_attribute(key) {
+        if let Err(failure) = self.delete(key) {
             return keyval::release(key).and(Err(failure));
         }
-        lock(&self.attributes.own).push((key, Arc::new(value)));
+        self.own.lock().push((key, Arc::new(value)));
         Ok(())
     }
 
     /// If the callback fails, the attribute stays.
-    fn delete_attribute(&self, key: c_int) -> Outcome {
-        let Some(value) = self.attributes.own(key) else { return keyval::check(key) };
+    pub(super) fn delete(&self, key: c_int) -> Outcome {
+        let Some(value) = self.own(key) else { return keyval::check(key) };
         keyval::delete(key, self.slot, &value)?;
-        let removed = lock(&self.attributes.own)
-            .extract_if(.., |entry| Arc::ptr_eq(&entry.1, &value))
-            .count();
+        let removed = self.own.lock().extract_if(.., |entry| Arc::ptr_eq(&entry.1, &value)).count();
         if removed == 0 { Ok(()) } else { keyval::release(key) }
     }
 
     /// Newest first.
-    pub(super) fn delete_attributes(&self) -> Outcome {
-        let newest = || lock(&self.attributes.own).last().map(|entry| entry.0);
+    pub(super) fn delete_all(&self) -> Outcome {
+        let newest = || self.own.lock().last().map(|entry| entry.0);
         while let Some(key) = newest() {
-            self.delete_attribute(key)?;
+            self.delete(key)?;
         }
         Ok(())
     }
-}
-
-replace! {
-    fn Win_get_attr(win: MPI_Win, key: c_int, value: *mut *mut c_void, flag: *mut c_int) |call| {
-        call.on(win, |window| window.get_attribute(key, value, flag, |found| found.0))
-    }
-
-    fn Win_set_attr(win: MPI_Win, key: c_int, value: *mut c_void) |call| {
-        call.on(win, |window| window.set_attribute(key, Value::Pointer(value as usize)))
-    }
-
-    fn Win_delete_attr(win: MPI_Win, key: c_int) |call| { call.on(win, |window| window.delete_attribute(key)) }
 }

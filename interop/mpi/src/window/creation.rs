@@ -1,14 +1,17 @@
 //! Creating and freeing windows, and the choice, alike on all ranks, of whose each one is.
 
-use super::attribute::Attributes;
-use super::{Slot, Window};
-use crate::failure::{Failure, Outcome, unsigned};
+use super::handle::Slot;
+use super::object::{self, Window};
+use crate::failure::{Failure, Outcome, output, unsigned};
+use crate::group::{self, HostGroup};
+use crate::info::Info;
 use crate::interpose::Call;
-use crate::session::{self, Session};
-use crate::{group, info};
+use crate::runtime::{self, Declined};
 use std::ffi::{c_int, c_void};
 use transom_mpi_host::sys::*;
 use transom_window::{self as raw, Communicator, Hints, TableKind};
+
+const PAGE: usize = 4096;
 
 /// Where a new window's memory comes from.
 #[derive(Clone, Copy)]
@@ -21,117 +24,128 @@ enum Memory {
 }
 
 /// The arguments of a creating call.
-struct Wish {
+struct Arguments {
     memory: Memory,
     size: MPI_Aint,
     unit: i64,
     info: MPI_Info,
     comm: MPI_Comm,
+    win: *mut MPI_Win,
 }
 
 replace! {
     fn Win_create and Win_create_c(base: *mut c_void, size: MPI_Aint, unit: Count, info: MPI_Info, comm: MPI_Comm,
                                    win: *mut MPI_Win) |call| {
-        Wish { memory: Memory::Given(base), size, unit: unit.into(), info, comm }.grant(&call, win)
+        create(&call, &Arguments { memory: Memory::Given(base), size, unit: unit.into(), info, comm, win })
     }
 
     fn Win_allocate and Win_allocate_c(size: MPI_Aint, unit: Count, info: MPI_Info, comm: MPI_Comm,
                                        base: *mut *mut c_void, win: *mut MPI_Win) |call| {
-        Wish { memory: Memory::Allocated(base), size, unit: unit.into(), info, comm }.grant(&call, win)
+        create(&call, &Arguments { memory: Memory::Allocated(base), size, unit: unit.into(), info, comm, win })
     }
 
     fn Win_allocate_shared and Win_allocate_shared_c(size: MPI_Aint, unit: Count, info: MPI_Info, comm: MPI_Comm,
                                                      base: *mut *mut c_void, win: *mut MPI_Win) |call| {
-        Wish { memory: Memory::Shared(base), size, unit: unit.into(), info, comm }.grant(&call, win)
+        create(&call, &Arguments { memory: Memory::Shared(base), size, unit: unit.into(), info, comm, win })
     }
 
     fn Win_create_dynamic(info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win) |call| {
-        Wish { memory: Memory::Dynamic, size: 0, unit: 1, info, comm }.grant(&call, win)
+        create(&call, &Arguments { memory: Memory::Dynamic, size: 0, unit: 1, info, comm, win })
     }
 
     fn Win_free(win: *mut MPI_Win) |call| {
-        let Some(slot) = win.as_ref().and_then(|&win| Slot::of(win)) else { return call.host() };
+        if let Err(failure) = output(win, "window") {
+            return failure.raise(call.name);
+        }
+        let Some(slot) = Slot::of(*win) else { return call.host() };
         let code = call.on(*win, |window| {
-            window.delete_attributes()?;
+            window.attributes.delete_all()?;
             Ok(window.raw.free()?)
         });
         if code == MPI_SUCCESS {
-            slot.release();
+            object::remove(slot);
             *win = MPI_WIN_NULL;
         }
         code
     }
 }
 
-impl Wish {
-    unsafe fn grant(&self, call: &Call<impl Fn() -> c_int>, win: *mut MPI_Win) -> c_int {
-        // SAFETY: the program's handles are null or live, and it gives a place for the new one.
-        unsafe {
-            match session::get().map_or(Ok(None), |session| self.create(session)) {
-                Ok(Some(slot)) => {
-                    *win = slot.handle();
-                    MPI_SUCCESS
-                }
-                Ok(None) => {
-                    let code = call.host();
-                    if code == MPI_SUCCESS {
-                        session::count_host_window();
-                    }
-                    code
-                }
-                Err(failure) => failure.raise_on(self.comm, call.name),
+unsafe fn create(call: &Call<impl Fn() -> c_int>, arguments: &Arguments) -> c_int {
+    let outcome = match arguments.choose_engine() {
+        Ok(Ok(comm)) => arguments.create_in(comm),
+        Ok(Err(reason)) => {
+            let code = call.host();
+            if code == MPI_SUCCESS {
+                runtime::note_host_window(call.name, arguments.comm, reason);
             }
+            return code;
         }
+        Err(failure) => Err(failure),
+    };
+    outcome.map_or_else(|failure| failure.raise_on(arguments.comm, call.name), |()| MPI_SUCCESS)
+}
+
+impl Arguments {
+    /// The engine's communicator for the window, unless that is left to the host. Collective.
+    unsafe fn choose_engine<'a>(&self) -> Outcome<Result<&'a Communicator, Declined>> {
+        let runtime = match runtime::open() {
+            Ok(runtime) => runtime,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        Ok(match (group::communicator(runtime, self.comm)?, runtime.declines_generic) {
+            (Ok(comm), Some(reason)) if !self.would_be_direct(comm)? => Err(reason),
+            (choice, _) => choice,
+        })
     }
 
-    /// `None` if the window is left to the host.
-    unsafe fn create(&self, session: &Session) -> Outcome<Option<Slot>> {
-        // SAFETY: the program's communicator is null or live.
-        let Some(comm) = (unsafe { group::communicator(session, self.comm) })? else {
-            return Ok(None);
-        };
-        if !session.takes_generic_windows && !self.would_be_direct(comm)? {
-            return Ok(None);
-        }
-        let mut hints = Hints::default();
-        // SAFETY: the program's info is null or live, and its memory stays valid until the window is freed.
-        let (raw, slot) = unsafe {
-            match info::read(self.info, &mut hints)
-                .and_then(|()| Ok((self.checked_shape()?, Slot::reserve()?)))
-            {
-                Ok(((size, unit), slot)) => {
-                    (self.open(comm, size, unit, &hints).inspect_err(|_| slot.release())?, slot)
-                }
-                Err(failure) => {
-                    // The other ranks are inside the engine's collective, which a unit of 0 fails for all.
-                    drop(self.open(comm, 0, 0, &hints));
-                    return Err(failure);
-                }
+    /// Collective.
+    fn would_be_direct(&self, comm: &Communicator) -> Outcome<bool> {
+        let engine = comm.engine();
+        Ok(match self.memory {
+            _ if engine.settings().route == raw::Route::Messages => false,
+            Memory::Allocated(_) | Memory::Shared(_) => true,
+            Memory::Dynamic => false,
+            Memory::Given(base) => {
+                let is_shared = self.size <= 0 || engine.is_shared(base.cast(), self.size as usize);
+                !comm.allgather(&[is_shared.into()])?.contains(&0)
             }
-        };
+        })
+    }
+
+    unsafe fn create_in(&self, comm: &Communicator) -> Outcome {
+        let mut info = Info::default();
+        let prepared = (|| {
+            info.read(self.info)?;
+            Outcome::Ok((self.check()?, HostGroup::of(self.comm)?, Slot::reserve()?))
+        })();
+        let ((size, unit), group, slot) = prepared.inspect_err(|_| {
+            // The other ranks are inside the engine's collective, which a unit of 0 fails for all.
+            let _ = self.open(comm, 0, 0, Hints::default());
+        })?;
+        let raw = self.open(comm, size, unit, info.for_engine()).inspect_err(|_| slot.release())?;
         if raw.table() == TableKind::Generic {
-            session.serve_from_host_waits();
+            runtime::install_hook(comm.engine());
         }
         if let Memory::Allocated(base) | Memory::Shared(base) = self.memory {
-            // SAFETY: the program gives a place for the address.
-            unsafe { *base = raw.base().cast() };
+            *base = raw.base().cast();
         }
-        slot.fill(Window {
-            attributes: Attributes::new(&raw),
-            raw,
-            slot,
-            errhandler: Default::default(),
-        });
-        Ok(Some(slot))
+        Window::insert(raw, slot, group, info);
+        *self.win = slot.handle();
+        Ok(())
     }
 
-    fn checked_shape(&self) -> Outcome<(usize, usize)> {
+    /// Gives the size and the displacement unit.
+    unsafe fn check(&self) -> Outcome<(usize, usize)> {
+        output(self.win, "window")?;
         let size = unsigned(self.size, "size", MPI_ERR_SIZE)?;
-        if size > 0 && matches!(self.memory, Memory::Given(base) if base.is_null()) {
-            return Err(Failure::new(
-                MPI_ERR_BASE,
-                format_args!("the base is null, with a size of {size}"),
-            ));
+        match self.memory {
+            Memory::Allocated(base) | Memory::Shared(base) => _ = output(base, "address")?,
+            // Open MPI takes it for `MPI_BOTTOM`, so that displacements are addresses.
+            Memory::Given(base) if base.is_null() && size > 0 && !cfg!(mpi_abi = "openmpi") => {
+                let problem = format_args!("the base is null, with a size of {size}");
+                return Err(Failure::new(MPI_ERR_BASE, problem));
+            }
+            _ => {}
         }
         Ok((size, unsigned(self.unit, "displacement unit", MPI_ERR_DISP)?))
     }
@@ -141,29 +155,20 @@ impl Wish {
         comm: &Communicator,
         size: usize,
         unit: usize,
-        hints: &Hints,
-    ) -> transom_window::Result<raw::Window> {
-        match self.memory {
-            // SAFETY: the caller's memory stays valid until the window is freed.
-            Memory::Given(base) => unsafe {
-                raw::Window::create(comm, base.cast(), size, unit, hints)
-            },
-            Memory::Allocated(_) => raw::Window::allocate(comm, size, unit, hints),
-            Memory::Shared(_) => raw::Window::allocate_shared(comm, size, unit, hints),
-            Memory::Dynamic => raw::Window::create_dynamic(comm, hints),
+        mut hints: Hints,
+    ) -> raw::Result<raw::Window> {
+        // The hosts lay the ranks' parts end to end from the start of a page, or each on pages of
+        // its own, and programs rely on the alignment that follows from that.
+        if comm.rank() == 0 || size.is_multiple_of(PAGE) || hints.noncontiguous {
+            hints.minimum_alignment = hints.minimum_alignment.max(PAGE);
         }
-    }
-
-    /// Collective.
-    fn would_be_direct(&self, comm: &Communicator) -> Outcome<bool> {
-        Ok(match self.memory {
-            Memory::Allocated(_) | Memory::Shared(_) => true,
-            Memory::Dynamic => false,
-            Memory::Given(base) => {
-                let shared =
-                    self.size <= 0 || comm.engine().is_shared(base.cast(), self.size as usize);
-                !comm.allgather(&[shared.into()])?.contains(&0)
-            }
-        })
+        match self.memory {
+            Memory::Given(base) => raw::Window::create(comm, base.cast(), size, unit, &hints),
+            Memory::Allocated(_) => raw::Window::allocate(comm, size, unit, &hints),
+            Memory::Shared(_) => raw::Window::allocate_shared(comm, size, unit, &hints),
+            // A dynamic window has no unit to fail by.
+            Memory::Dynamic if unit == 0 => raw::Window::allocate(comm, size, unit, &hints),
+            Memory::Dynamic => raw::Window::create_dynamic(comm, &hints),
+        }
     }
 }

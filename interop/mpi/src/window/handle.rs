@@ -1,23 +1,21 @@
-//! Handles of Transom's windows: places in one table, in a range that the host never gives out.
+//! Handles of Transom's windows: numbered slots, in a range that the host never gives out.
 //!
 //! In MPICH that is the range of built-in windows, of which it has none; Fortran handles lie there
-//! on every host. In Open MPI a C handle is the address of the place.
+//! on every host. Where a C handle is a pointer, it points into an array of this library's.
 
-use super::Window;
 use crate::failure::{Failure, Outcome};
-use crate::handle_cache::{Handle, lock};
-use std::ptr::null_mut;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use crate::handle_cache::Handle;
+use crate::lock::Lock;
 use transom_mpi_host::sys::*;
 
-const MOST_WINDOWS: usize = 1 << 17;
+pub(super) const MOST_WINDOWS: usize = 1 << 17;
 const FIRST_INTEGER: usize = 0x6000_0000;
 
-static TABLE: [AtomicPtr<Window>; MOST_WINDOWS] =
-    [const { AtomicPtr::new(null_mut()) }; MOST_WINDOWS];
+/// Only its addresses are used. Being mutable, it takes no room in the file.
+#[cfg(not(mpi_abi = "mpich"))]
+static mut ADDRESSES: [u64; MOST_WINDOWS] = [0; MOST_WINDOWS];
 /// The slots that were given back, and the first that was never taken.
-static VACANT: Mutex<(Vec<Slot>, usize)> = Mutex::new((Vec::new(), 0));
+static VACANT: Lock<(Vec<Slot>, usize)> = Lock::new((Vec::new(), 0));
 
 #[derive(Clone, Copy)]
 pub(crate) struct Slot(usize);
@@ -31,11 +29,11 @@ impl Slot {
     /// `None` for a handle of the host's.
     #[inline(always)]
     pub(crate) fn of(handle: MPI_Win) -> Option<Self> {
-        #[cfg(open_mpi)]
+        #[cfg(not(mpi_abi = "mpich"))]
         return Self::at(
-            handle.bits().wrapping_sub(TABLE.as_ptr() as usize) / size_of_val(&TABLE[0]),
+            handle.bits().wrapping_sub((&raw const ADDRESSES).addr()) / size_of::<u64>(),
         );
-        #[cfg(not(open_mpi))]
+        #[cfg(mpi_abi = "mpich")]
         Self::of_fortran(handle)
     }
 
@@ -45,9 +43,9 @@ impl Slot {
     }
 
     pub(crate) fn handle(self) -> MPI_Win {
-        #[cfg(open_mpi)]
-        return TABLE[self.0].as_ptr().cast();
-        #[cfg(not(open_mpi))]
+        #[cfg(not(mpi_abi = "mpich"))]
+        return (&raw mut ADDRESSES).cast::<u64>().wrapping_add(self.0).cast();
+        #[cfg(mpi_abi = "mpich")]
         self.fortran_handle()
     }
 
@@ -55,16 +53,8 @@ impl Slot {
         (FIRST_INTEGER + self.0) as MPI_Fint
     }
 
-    /// `None` once the window is freed.
-    #[inline(always)]
-    pub(crate) fn window<'a>(self) -> Option<&'a Window> {
-        // SAFETY: the index is in range by construction. MPI forbids freeing a window while
-        // another call uses it, so the box outlives the call that asks.
-        unsafe { TABLE.get_unchecked(self.0).load(Ordering::Acquire).as_ref() }
-    }
-
     pub(super) fn reserve() -> Outcome<Self> {
-        let (returned, next) = &mut *lock(&VACANT);
+        let (returned, next) = &mut *VACANT.lock();
         let slot = returned.pop().or_else(|| Self::at(*next).inspect(|_| *next += 1));
         slot.ok_or_else(|| {
             Failure::new(
@@ -74,36 +64,36 @@ impl Slot {
         })
     }
 
-    pub(super) fn fill(self, window: Window) {
-        TABLE[self.0].store(Box::into_raw(Box::new(window)), Ordering::Release);
+    pub(super) fn release(self) {
+        VACANT.lock().0.push(self);
     }
 
-    /// Gives the slot back, and drops its window if it has one.
-    ///
-    /// # Safety
-    /// No reference to that window is used afterwards.
-    pub(super) unsafe fn release(self) {
-        let window = TABLE[self.0].swap(null_mut(), Ordering::Acquire);
-        if !window.is_null() {
-            // SAFETY: `fill` boxed it, and the swap made it ours alone.
-            drop(unsafe { Box::from_raw(window) });
+    /// Below [`MOST_WINDOWS`].
+    #[inline(always)]
+    pub(super) fn index(self) -> usize {
+        self.0
+    }
+}
+
+/// Replaces a pair of conversions between a handle and an integer. In MPICH's ABI they are casts.
+#[cfg(not(mpi_abi = "mpich"))]
+macro_rules! conversions {
+    ($to_integer:ident, $from_integer:ident) => {
+        replace! {
+            fn $to_integer(win: MPI_Win) |call| { Slot::of(win).map_or_else(|| call.host(), Slot::fortran_handle) }
         }
-        lock(&VACANT).0.push(self);
-    }
+        export!([concat!("MPI_", stringify!($from_integer)), concat!("PMPI_", stringify!($from_integer))],
+                (win: MPI_Fint) -> MPI_Win {
+            Slot::of_fortran(win).map_or_else(|| host_from_integer(win), Slot::handle)
+        });
+    };
 }
 
-// In MPICH both conversions are casts.
-#[cfg(open_mpi)]
-replace! {
-    fn Win_c2f(win: MPI_Win) |call| { Slot::of(win).map_or_else(|| call.host(), Slot::fortran_handle) }
-}
-
-#[cfg(open_mpi)]
-export!(["MPI_Win_f2c", "PMPI_Win_f2c"], (win: MPI_Fint) -> MPI_Win {
-    type Convert = unsafe extern "C" fn(MPI_Fint) -> MPI_Win;
-    static HOST: std::sync::LazyLock<Convert> = std::sync::LazyLock::new(|| {
-        // SAFETY: Open MPI has this function, with this type.
-        unsafe { std::mem::transmute::<*mut std::ffi::c_void, Convert>(crate::interpose::hidden(c"PMPI_Win_f2c")) }
-    });
-    Slot::of_fortran(win).map_or_else(|| HOST(win), Slot::handle)
-});
+#[cfg(mpi_abi = "openmpi")]
+conversions!(Win_c2f, Win_f2c);
+#[cfg(mpi_abi = "openmpi")]
+use PMPI_Win_f2c as host_from_integer;
+#[cfg(mpi_abi = "standard")]
+conversions!(Win_toint, Win_fromint);
+#[cfg(mpi_abi = "standard")]
+use PMPI_Win_fromint as host_from_integer;

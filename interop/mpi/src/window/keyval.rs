@@ -3,17 +3,21 @@
 //! The host makes each keyval, so that it serves the host's windows too, and frees it only when
 //! Transom's windows are done with it.
 
-use super::Slot;
+use super::handle::Slot;
 use crate::failure::{Failure, Outcome};
-use crate::handle_cache::lock;
+use crate::lock::Lock;
 use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use transom_mpi_host::sys::*;
 
 /// An attribute's value. C sees one that Fortran has set as a pointer to an integer.
 pub(crate) enum Value {
     Pointer(usize),
+    #[cfg_attr(
+        mpi_abi = "standard",
+        expect(dead_code, reason = "that ABI has no Fortran bindings")
+    )]
     Integer(Box<MPI_Aint>),
 }
 
@@ -50,15 +54,15 @@ struct Keyval {
     freed: bool,
 }
 
-static KEYVALS: Mutex<BTreeMap<c_int, Keyval>> = Mutex::new(BTreeMap::new());
+static KEYVALS: Lock<BTreeMap<c_int, Keyval>> = Lock::new(BTreeMap::new());
 
 pub(crate) fn register(key: c_int, delete: Callback) {
-    lock(&KEYVALS).insert(key, Keyval { delete, attributes: 0, freed: false });
+    KEYVALS.lock().insert(key, Keyval { delete, attributes: 0, freed: false });
 }
 
 /// Changes a keyval, and has the host free it if nothing needs it any more.
 fn update<R>(key: c_int, change: impl FnOnce(&mut Keyval) -> R) -> Outcome<R> {
-    let mut keyvals = lock(&KEYVALS);
+    let mut keyvals = KEYVALS.lock();
     let Some(keyval) = keyvals.get_mut(&key) else {
         return Err(Failure::new(
             MPI_ERR_KEYVAL,
@@ -68,14 +72,14 @@ fn update<R>(key: c_int, change: impl FnOnce(&mut Keyval) -> R) -> Outcome<R> {
     let result = change(keyval);
     if keyval.freed && keyval.attributes == 0 {
         keyvals.remove(&key);
-        let key = &mut { key };
+        drop(keyvals);
         // SAFETY: the host made this keyval, and has not been told to free it.
-        unsafe { host!("PMPI_Win_free_keyval", (key: *mut c_int)) };
+        unsafe { PMPI_Win_free_keyval(&mut { key }) };
     }
     Ok(result)
 }
 
-#[cfg(not(open_mpi))]
+#[cfg(mpi_abi = "mpich")]
 pub(crate) fn set_caller(key: c_int, call: Caller) -> Outcome {
     update(key, |keyval| keyval.delete.call = call)
 }

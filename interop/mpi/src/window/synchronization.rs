@@ -1,7 +1,6 @@
 //! The synchronization calls.
 
-use crate::failure::{Failure, Outcome, unsigned};
-use crate::group::group;
+use crate::failure::{Failure, Outcome, output, unsigned};
 use std::ffi::c_int;
 use transom_mpi_host::sys::*;
 use transom_window::{Assertions, LockKind};
@@ -69,11 +68,11 @@ replace! {
     fn Win_fence(modes: c_int, win: MPI_Win) |call| { call.on(win, |window| Ok(window.raw.fence(assertions(modes)?)?)) }
 
     fn Win_post(origins: MPI_Group, modes: c_int, win: MPI_Win) |call| {
-        call.on(win, |window| Ok(window.raw.post(&*group(origins)?, assertions(modes)?)?))
+        call.on(win, |window| Ok(window.raw.post(&*window.part(origins)?, assertions(modes)?)?))
     }
 
     fn Win_start(targets: MPI_Group, modes: c_int, win: MPI_Win) |call| {
-        call.on(win, |window| Ok(window.raw.start(&*group(targets)?, assertions(modes)?)?))
+        call.on(win, |window| Ok(window.raw.start(&*window.part(targets)?, assertions(modes)?)?))
     }
 
     fn Win_complete(win: MPI_Win) |call| { call.on(win, |window| Ok(window.raw.complete()?)) }
@@ -81,7 +80,10 @@ replace! {
     fn Win_wait(win: MPI_Win) |call| { call.on(win, |window| Ok(window.raw.wait()?)) }
 
     fn Win_test(win: MPI_Win, flag: *mut c_int) |call| {
-        call.on(win, |window| Ok(window.raw.test().map(|done| *flag = done.into())?))
+        call.on(win, |window| {
+            output(flag, "flag")?.write(window.raw.test()?.into());
+            Ok(())
+        })
     }
 
     fn Win_lock(kind: c_int, rank: c_int, modes: c_int, win: MPI_Win) |call| {
