@@ -31,7 +31,7 @@ mod table;
 
 mod api;
 
-pub use api::{Assertions, FenceEpoch, Segment, Signal, Window};
+pub use api::{Assertions, FenceEpoch, Segment, Signal, Tolerance, Window};
 pub use collective::{Communicator, Message, reduce_local};
 pub use datatype::{Datatype, DatatypeError, Order};
 pub use error::{Error, ErrorClass, ErrorKind, Result};

@@ -233,6 +233,12 @@ impl Host for MpiHost {
         MAX_FRAME
     }
 
+    /// An MPI cannot say whether it has traffic: a buffered send, or a message that arrives unasked,
+    /// has no request.
+    fn needs_progress(&self) -> bool {
+        self.may_call_mpi()
+    }
+
     /// A peer may be blocked on one of the program's own messages to this rank.
     fn progress(&self) {
         if !self.has_progressed.swap(false, Relaxed) {

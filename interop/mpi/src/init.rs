@@ -133,10 +133,16 @@ unsafe fn has_gpu_support() -> bool {
 /// Starts the engine on all of its ranks or on none. Collective.
 unsafe fn start(settings: Settings, world_rank: c_int) {
     let declines_generic = match settings.windows {
-        Windows::Direct => Some("it would be generic, and TRANSOM_WINDOWS is direct"),
+        Windows::Direct => Some(
+            "it would be generic, and TRANSOM_WINDOWS is direct; \
+             `transom preload --share-heap` makes a window over the heap direct",
+        ),
         _ if settings.route == Route::Messages || ProgressHook::is_supported() => None,
         // A target that waits in the host would be served only by waking a thread.
-        _ => Some("it would be generic, and that library has no progress hook"),
+        _ => Some(
+            "it would be generic, and that library has no progress hook; \
+             `transom preload --share-heap` makes a window over the heap direct",
+        ),
     };
     let (mut comm, mut rank, mut group) = (MPI_COMM_WORLD, world_rank, MPI_GROUP_NULL);
     let engine = match settings.route {

@@ -92,6 +92,12 @@ impl Host for NodeHost {
         false
     }
 
+    /// An MPI cannot say whether it has traffic: a buffered send, or a message that arrives unasked,
+    /// has no request.
+    fn needs_progress(&self) -> bool {
+        IDLE_REQUEST.load(Relaxed) != 0
+    }
+
     fn progress(&self) {
         let bits = IDLE_REQUEST.load(Relaxed);
         if bits != 0 {

@@ -106,6 +106,10 @@ impl Host for RsmpiHost {
         self.mpi.max_frame()
     }
 
+    fn needs_progress(&self) -> bool {
+        self.mpi.needs_progress()
+    }
+
     fn progress(&self) {
         self.mpi.progress();
         running::poll_others(self.id);

@@ -258,6 +258,7 @@ impl Creation<'_> {
             local,
             collectives: Default::default(),
             has_given_addresses: false.into(),
+            tolerance: Default::default(),
             table,
             shapes: self
                 .contributions

@@ -1,6 +1,6 @@
 //! Operations with datatypes: the sides are checked, then walked in step as strided transfers.
 
-use super::Window;
+use super::{Tolerance, Window};
 use crate::datatype::{Datatype, View};
 use crate::error::{Error, ErrorClass, ErrorKind, Result};
 use crate::kernel::{self, Element, Op};
@@ -162,7 +162,7 @@ impl Window {
     ) -> Result<Request> {
         let Target { rank, displacement, count, datatype } = target;
         self.admit(rank)?;
-        let len = moved_len(view, origin, result, target)?;
+        let len = moved_len(view, origin, result, target, self.tolerance)?;
         if len == 0 {
             return Ok(Request::DONE);
         }
@@ -239,17 +239,23 @@ fn moved_len(
     origin: Option<Buffer>,
     result: Option<Buffer>,
     target: Target,
+    tolerance: Tolerance,
 ) -> Result<usize> {
     let len = |count, datatype: &Datatype| {
         datatype.stream_len(count, view).ok_or_else(|| too_many(count))
     };
-    let fit = |from, to| {
-        if from <= to { Ok(from) } else { Err(Error::from(ErrorKind::Truncate { from, to })) }
+    let fit = |from: usize, to| match from <= to || tolerance.contains(Tolerance::TRUNCATION) {
+        true => Ok(from.min(to)),
+        false => Err(Error::from(ErrorKind::Truncate { from, to })),
     };
     let at_target = len(target.count, target.datatype)?;
     let given =
         origin.map(|origin| fit(len(origin.count, origin.datatype)?, at_target)).transpose()?;
     let fetched =
         result.map(|result| fit(at_target, len(result.count, result.datatype)?)).transpose()?;
-    Ok(given.or(fetched).unwrap_or(0))
+    match (given, fetched) {
+        // An update is never cut short for its result's sake.
+        (Some(from), Some(to)) if from > to => Err(ErrorKind::Truncate { from, to }.into()),
+        _ => Ok(given.or(fetched).unwrap_or(0)),
+    }
 }

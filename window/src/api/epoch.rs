@@ -1,6 +1,6 @@
 //! MPI's rules on epochs: which call is allowed in which.
 
-use super::Window;
+use super::{Tolerance, Window};
 use crate::error::{Error, ErrorClass, ErrorKind, Result};
 use crate::state::epoch::{ACTIVE, CLOSED, FENCED, NONE, OPEN, PASSIVE, STARTED};
 use std::sync::atomic::Ordering::Relaxed;
@@ -70,6 +70,7 @@ impl Window {
             _ => match self.epoch_of(rank) {
                 epoch if epoch & OPEN != 0 => {}
                 STARTED => self.await_post(rank)?,
+                _ if self.tolerates_closed_target() => {}
                 _ => {
                     return Err(misplaced(
                         "an operation",
@@ -90,7 +91,7 @@ impl Window {
             Some(rank) => self.epoch_of(rank) & PASSIVE != 0,
             None => self.local.epochs.locked_rank(self.state()).is_some(),
         };
-        if self.whole_epoch() & PASSIVE != 0 || is_locked() {
+        if self.whole_epoch() & PASSIVE != 0 || is_locked() || self.tolerates_closed_target() {
             return Ok(());
         }
         let problem =
@@ -103,7 +104,7 @@ impl Window {
     pub(super) fn check_whole_closed(&self, call: &'static str, allows_fence: bool) -> Result<()> {
         match self.whole_epoch() {
             NONE | FENCED => Ok(()),
-            ACTIVE if allows_fence => Ok(()),
+            ACTIVE if allows_fence || self.tolerates(Tolerance::NO_EPOCHS) => Ok(()),
             ACTIVE => {
                 Err(misplaced(call, "a fence epoch has operations that no fence has completed"))
             }

@@ -6,7 +6,7 @@
 //! more when they close, so that no operation outlasts the epoch.
 
 use super::epoch::misplaced;
-use super::{Assertions, Window};
+use super::{Assertions, Tolerance, Window};
 use crate::collective::Call;
 use crate::error::{Error, ErrorClass, Result};
 use crate::path::Depth;
@@ -35,13 +35,16 @@ impl Window {
     #[inline]
     pub fn fence(&self, assertions: Assertions) -> Result<()> {
         let allowed = assertions.check("fence", Assertions::all() - Assertions::NO_CHECK);
-        self.check_or_fail_barrier(
-            Call::Fence,
-            allowed.and_then(|()| self.check_all_closed("fence", true)),
-        )?;
+        let checked = match self.tolerates(Tolerance::NO_EPOCHS) {
+            true => allowed,
+            false => allowed.and_then(|()| self.check_all_closed("fence", true)),
+        };
+        self.check_or_fail_barrier(Call::Fence, checked)?;
         let outcome = self.synchronize(Call::Fence, &[self]);
         let is_last = outcome.is_err() || assertions.contains(Assertions::NO_SUCCEED);
-        self.set_whole_epoch(if is_last { NONE } else { FENCED });
+        if !(self.is_inside_lock_all() || self.is_inside_start()) {
+            self.set_whole_epoch(if is_last { NONE } else { FENCED });
+        }
         self.labelled(outcome.and_then(|()| self.state().take_refusal()))
     }
 

@@ -1,6 +1,6 @@
 //! The ends of a window: freed together, released rank by rank, or abandoned.
 
-use super::Window;
+use super::{Tolerance, Window};
 use crate::collective::Call;
 use crate::error::{Error, ErrorClass, Result};
 use crate::state::Flavor;
@@ -21,7 +21,9 @@ impl Window {
             self.abandon();
             return Err(self.label(error));
         }
-        self.check_or_fail_barrier(Call::Free, self.check_all_closed("free", false))?;
+        if !self.tolerates(Tolerance::OPEN_FREE) {
+            self.check_or_fail_barrier(Call::Free, self.check_all_closed("free", false))?;
+        }
         let outcome = match self.synchronize(Call::Free, &[self]) {
             // A rank's words may be reused once it returns, so the last step is by messages.
             Ok(()) if self.table() == TableKind::Direct => {

@@ -15,11 +15,13 @@ mod placement;
 mod pscw;
 mod sharing;
 mod strided;
+mod tolerance;
 
 pub use epoch::Assertions;
 pub use fence::FenceEpoch;
 pub use notify::Signal;
 pub use sharing::Segment;
+pub use tolerance::Tolerance;
 
 use crate::error::{Error, Result};
 use crate::group::Group;
@@ -56,6 +58,7 @@ pub struct Window {
     /// Every rank's, or just one if they are all alike.
     shapes: Box<[Shape]>,
     reason: Reason,
+    tolerance: Tolerance,
     hints: SpinLock<Hints>,
     life: AtomicU8,
     memory: WindowMemory,

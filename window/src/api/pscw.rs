@@ -35,13 +35,16 @@ impl Window {
             self.state().check()?;
             assertions.check("start", Assertions::NO_CHECK)?;
             self.check_members(targets)?;
-            self.check_access_closed("start", false)?;
-            self.set_whole_epoch(STARTED);
+            let is_nested = self.is_inside_lock_all();
+            if !is_nested {
+                self.check_access_closed("start", false)?;
+                self.set_whole_epoch(STARTED);
+            }
             self.local.ranks_of(targets).for_each(|rank| self.set_epoch_of(rank, STARTED));
             *self.local.epochs.targets.lock() = Some(targets.clone());
             let has_addresses =
                 self.flavor() == Flavor::Shared || self.has_given_addresses.load(Relaxed);
-            if has_addresses && assertions.is_empty() {
+            if (has_addresses || is_nested) && assertions.is_empty() {
                 let mut others = self.local.ranks_of(targets).filter(|&rank| rank != self.rank());
                 others.try_for_each(|rank| self.await_post(rank))?;
             }
@@ -72,7 +75,9 @@ impl Window {
         };
         let outcome = posted.and_then(|()| self.table.announce(&self.local, &targets, step));
         ranks.for_each(|rank| self.set_epoch_of(rank, NONE));
-        self.set_whole_epoch(NONE);
+        if !self.is_inside_lock_all() {
+            self.set_whole_epoch(NONE);
+        }
         outcome
             .and_then(|()| self.state().take_refusal())
             .and_then(|()| self.progress().count_poll())

@@ -9,7 +9,7 @@ use crate::interpose::Call;
 use crate::runtime::{self, Declined};
 use std::ffi::{c_int, c_void};
 use transom_mpi_host::sys::*;
-use transom_window::{self as raw, Communicator, Hints, TableKind};
+use transom_window::{self as raw, Communicator, Flavor, Hints, TableKind, Tolerance};
 
 const PAGE: usize = 4096;
 
@@ -85,6 +85,15 @@ unsafe fn create(call: &Call<impl Fn() -> c_int>, arguments: &Arguments) -> c_in
     outcome.map_or_else(|failure| failure.raise_on(arguments.comm, call.name), |()| MPI_SUCCESS)
 }
 
+/// What the host's own windows of this flavor let pass, as `tests/differential` finds it.
+fn tolerance(flavor: Flavor) -> Tolerance {
+    match flavor {
+        _ if !cfg!(mpi_abi = "openmpi") => Tolerance::UNLOCKED_TARGETS | Tolerance::TRUNCATION,
+        Flavor::Allocate | Flavor::Shared => Tolerance::OPEN_FREE | Tolerance::NO_EPOCHS,
+        Flavor::Create | Flavor::Dynamic => Tolerance::OPEN_FREE | Tolerance::TRUNCATION,
+    }
+}
+
 impl Arguments {
     /// The engine's communicator for the window, unless that is left to the host. Collective.
     unsafe fn choose_engine<'a>(&self) -> Outcome<Result<&'a Communicator, Declined>> {
@@ -122,7 +131,9 @@ impl Arguments {
             // The other ranks are inside the engine's collective, which a unit of 0 fails for all.
             let _ = self.open(comm, 0, 0, Hints::default());
         })?;
-        let raw = self.open(comm, size, unit, info.for_engine()).inspect_err(|_| slot.release())?;
+        let mut raw =
+            self.open(comm, size, unit, info.for_engine()).inspect_err(|_| slot.release())?;
+        raw.tolerate(tolerance(raw.flavor()));
         if raw.table() == TableKind::Generic {
             runtime::install_hook(comm.engine());
         }
@@ -168,7 +179,11 @@ impl Arguments {
             Memory::Shared(_) => raw::Window::allocate_shared(comm, size, unit, &hints),
             // A dynamic window has no unit to fail by.
             Memory::Dynamic if unit == 0 => raw::Window::allocate(comm, size, unit, &hints),
-            Memory::Dynamic => raw::Window::create_dynamic(comm, &hints),
+            Memory::Dynamic if cfg!(mpi_abi = "openmpi") => {
+                raw::Window::create_dynamic(comm, &hints)
+            }
+            // MPICH and its derivatives do not check what is attached.
+            Memory::Dynamic => raw::Window::create_dynamic_unchecked(comm, &hints),
         }
     }
 }
