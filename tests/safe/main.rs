@@ -3,9 +3,16 @@
 
 #[cfg(feature = "cli")]
 mod bench;
+mod composition;
+mod disagreement;
 mod epochs;
 mod examples;
+mod host_progress;
+mod injected_failures;
+mod locks;
 mod operations;
+mod regions;
+mod slices;
 mod soundness;
 mod windows;
 mod world;
@@ -21,6 +28,11 @@ fn launch(ranks: usize) -> Launch {
 
 fn on_ranks(ranks: usize, body: impl Fn(&World) -> Result<()>) {
     launch(ranks).run(body).unwrap();
+}
+
+/// Runs `body` on one node, by packets alone, and with each rank as a node.
+fn on_every_route(ranks: usize, body: impl Fn(&World) -> Result<()>) {
+    transom_testkit::on_every_route(ranks, 1, body).unwrap();
 }
 
 /// Runs `body` on a zeroed window of each function table.

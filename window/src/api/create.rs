@@ -50,7 +50,10 @@ pub(super) enum Reason {
     Messages,
     #[error("rank {0} is on another node than rank 0")]
     OtherNode(usize),
-    #[error("the memory of rank {0} is not in a registered shared block")]
+    #[error(
+        "the memory of rank {0} is not in a registered shared block; alloc_mem or the shared heap \
+         (`SharedHeap` in Rust, `transom preload --share-heap` for other programs) would put it there"
+    )]
     Unregistered(usize),
     #[error("rank {0} could not map the others' memory")]
     Unmapped(usize),

@@ -135,3 +135,58 @@ fn message_header(kind: Kind, envelope: Envelope) -> Header {
     header.flags = if envelope.is_collective { Header::COLLECTIVE } else { 0 };
     header
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wire::Context;
+    use std::io;
+
+    struct Alone;
+
+    impl transom_channel::Host for Alone {
+        fn rank(&self) -> usize {
+            0
+        }
+        fn size(&self) -> usize {
+            1
+        }
+        fn allgather(&self, mine: &[u8]) -> io::Result<Vec<u8>> {
+            Ok(mine.to_vec())
+        }
+        fn try_send(&self, _: usize, _: &[u8]) -> io::Result<bool> {
+            unreachable!("there is no other node")
+        }
+        fn try_receive(&self, _: &mut Vec<u8>) -> io::Result<Option<usize>> {
+            unreachable!("there is no other node")
+        }
+        fn allows_second_thread(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn a_long_message_keeps_its_bytes_however_many_others_pass_it() {
+        let channel = &Channel::open(Box::new(Alone), Default::default()).unwrap();
+        let (mut protocol, long) = (Protocol::new(channel), vec![1; 4 << 20]);
+        let serve = |protocol: &mut Protocol| {
+            let context = Context { channel, contend: &|_| Ok(()) };
+            while protocol.serve(context, channel.mate(0).unwrap().inbox()).unwrap() {}
+        };
+        let envelope = Envelope { context: 0, tag: 0, is_collective: true };
+        protocol.mailbox.serial = u64::from(u32::MAX) - 1;
+        let mut sending = Sending::new(0, envelope, &long);
+        assert!(!protocol.try_send(channel, &mut sending), "the ring holds the whole message");
+        serve(&mut protocol);
+        for bytes in std::iter::repeat_n(&[7][..], 70_000).chain([&long[..MAX_DATA + 1]; 2]) {
+            assert!(protocol.try_send(channel, &mut Sending::new(0, envelope, bytes)));
+            serve(&mut protocol);
+            assert_eq!(protocol.mailbox.collective.pop_front().unwrap().bytes, bytes);
+        }
+        while !protocol.try_send(channel, &mut sending) {
+            serve(&mut protocol);
+        }
+        serve(&mut protocol);
+        assert!(protocol.mailbox.collective.pop_front().unwrap().bytes == long);
+    }
+}
