@@ -10,7 +10,7 @@ use crate::{Plain, Result};
 /// A window in a `lock_all` epoch that lasts until it is closed or dropped.
 ///
 /// It dereferences to that [`Epoch`], so every operation takes `&self` and costs what it does in a
-/// closure. Deferred fetches go in a [`batch`](Epoch::batch).
+/// closure. Exclusive locks and slices of other ranks wait while it is open. Deferred fetches go in a [`batch`](Epoch::batch).
 ///
 /// ```
 /// struct Tickets(transom::OpenWindow<u64>);
@@ -37,9 +37,10 @@ pub struct OpenWindow<T: Plain>(Option<Window<'static, T>>);
 
 impl<T: Plain> Window<'static, T> {
     /// Opens an epoch that can be stored, as [`lock_all_lazily`](Self::lock_all_lazily) does for a
-    /// closure. While it is open, exclusive locks and slices of the ranks that it has reached wait
-    /// for it. One-sided.
+    /// closure. No operation reaches a rank before that rank has called it too, so each may fill its
+    /// memory first. Collective.
     pub fn into_open(self) -> Result<OpenWindow<T>> {
+        self.raw.barrier()?;
         self.raw.lock_all(Assertions::empty())?;
         Ok(OpenWindow(Some(self)))
     }

@@ -94,3 +94,19 @@ fn a_starving_waiter_does_not_hold_back_the_rank_that_it_waits_for() {
         raw.unlock(0)
     });
 }
+
+#[test]
+fn a_lock_that_its_holder_keeps_into_a_barrier_is_an_error_and_not_a_hang() {
+    for ranks_per_node in ["all", "1"] {
+        let job = crate::launch(2).env("TRANSOM_RANKS_PER_NODE", ranks_per_node).run(|world| {
+            let mut window = world.allocate::<u8>(1)?;
+            if world.rank() == 0 {
+                return window
+                    .lock(Exclusive, 0, |_| world.barrier().and_then(|()| world.barrier()));
+            }
+            world.barrier()?;
+            window.lock(Shared, 0, |_| Ok(()))
+        });
+        assert!(job.unwrap_err().to_string().contains("every rank is waiting for another"));
+    }
+}

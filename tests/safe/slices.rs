@@ -111,7 +111,7 @@ fn a_forgotten_slice_keeps_its_lock_and_a_panic_poisons_the_window() {
         if world.rank() == 0 {
             mem::forget(forgotten.local_mut()?);
             assert_refused(forgotten.local_mut(), ErrorClass::RmaSync, &["locked"]);
-            let unwind = || (poisoned.local_mut(), panic::resume_unwind(Box::new(()))).0.map(drop);
+            let unwind = || poisoned.local_mut().map(|_slice| panic::resume_unwind(Box::new(())));
             assert!(panic::catch_unwind(AssertUnwindSafe(unwind)).is_err());
         }
         world.barrier()?;

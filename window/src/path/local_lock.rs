@@ -41,7 +41,13 @@ fn await_lock(window: &LocalWindow, want: Want, limit: Option<Duration>) -> Resu
     let mut looks = 0;
     let what = || describe(window, want);
     // A claim that runs out rings no bell.
-    let wait = Wait { limit, is_announced: false, is_for_lock: true, ..window.waiting(&what) };
+    let wait = Wait {
+        limit,
+        is_announced: false,
+        is_for_lock: true,
+        needs_peer: &|| state.holders(want).is_some(),
+        ..window.waiting(&what)
+    };
     let is_held = progress.wait(wait, |look| {
         looks += 1;
         match look {

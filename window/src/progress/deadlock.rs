@@ -1,7 +1,7 @@
 //! When a waiting rank counts as blocked, in the search for a deadlock.
 //!
 //! A process with a second thread is not blocked, since that thread may yet make the missing call,
-//! unless the rank is finishing. Nor is a wait for a lock or for the program's own condition.
+//! unless the rank is finishing. Nor is a wait for the program's own condition.
 
 use super::{Look, Progress, Wait};
 use crate::error::{ErrorKind, Result};
@@ -34,6 +34,9 @@ impl DeadlockWatch {
         if has_departures && waited < DEPARTURE_GRACE + BLOCKED_AFTER {
             return Ok(false);
         }
+        if waited < BLOCKED_AFTER || !(wait.is_announced || (wait.needs_peer)()) {
+            return Ok(false);
+        }
         if !self.is_blocked && waited - self.threads_counted_at >= BLOCKED_AFTER {
             self.threads_counted_at = waited;
             let own_threads = 1
@@ -59,7 +62,7 @@ impl DeadlockWatch {
                 return Ok(true);
             }
             let mut protocol = progress.protocol();
-            if progress.activity() == activity && !protocol.has_backlog() {
+            if progress.activity() == activity && protocol.needs_peer() {
                 protocol.pass_probe(&progress.channel);
             }
         }

@@ -33,12 +33,21 @@ pub(crate) struct Wait<'a> {
     pub is_announced: bool,
     /// Whether it competes for a lock. Where cores are short, its turns only delay the holder.
     pub is_for_lock: bool,
+    /// For a change that rings no bell: whether only another rank's call can bring it about now.
+    pub needs_peer: &'a dyn Fn() -> bool,
 }
 
 impl<'a> Wait<'a> {
     #[inline(always)]
     pub fn on(what: &'a dyn Fn() -> String) -> Self {
-        Self { what, limit: None, window: None, is_announced: true, is_for_lock: false }
+        Self {
+            what,
+            limit: None,
+            window: None,
+            is_announced: true,
+            is_for_lock: false,
+            needs_peer: &|| false,
+        }
     }
 }
 
@@ -184,7 +193,7 @@ impl Progress {
                     self.report_stuck(&wait, waited);
                 }
             }
-            if wait.is_announced && wait.limit.is_none() && watch.turn(self, &wait, waited, look)? {
+            if wait.limit.is_none() && watch.turn(self, &wait, waited, look)? {
                 return Ok(true);
             }
             if self.activity() != activity {

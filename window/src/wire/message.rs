@@ -171,7 +171,7 @@ mod tests {
         let (mut protocol, long) = (Protocol::new(channel), vec![1; 4 << 20]);
         let serve = |protocol: &mut Protocol| {
             let context = Context { channel, contend: &|_| Ok(()) };
-            while protocol.serve(context, channel.mate(0).unwrap().inbox()).unwrap() {}
+            while protocol.serve(context, channel.local_peer(0).unwrap().inbox()).unwrap() {}
         };
         let envelope = Envelope { context: 0, tag: 0, is_collective: true };
         protocol.mailbox.serial = u64::from(u32::MAX) - 1;

@@ -109,6 +109,12 @@ impl Protocol {
             | self.origin_locks.has_piggybacked
     }
 
+    /// Whether nothing here will move unless another rank makes a call.
+    pub fn needs_peer(&self) -> bool {
+        !(self.outbox.has_unsent() || self.origin_locks.has_piggybacked)
+            && self.are_waiting_locks_taken()
+    }
+
     #[inline(always)]
     pub fn has_unsettled_locks(&self) -> bool {
         self.origin_locks.has_unsettled()

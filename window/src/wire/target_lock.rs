@@ -75,6 +75,15 @@ impl Protocol {
         Ok(())
     }
 
+    /// Whether every waiting request is for a lock that someone holds, and has no deadline.
+    pub(super) fn are_waiting_locks_taken(&self) -> bool {
+        self.waiting_locks.iter().all(|request| {
+            let served = self.windows.get(&request.window);
+            request.deadline == u64::MAX
+                && served.is_some_and(|served| served.state.holders(request.want).is_some())
+        })
+    }
+
     /// Grants the waiting locks that have become free, oldest first. True if there was one.
     pub(super) fn retry_waiting_locks(&mut self, context: Context) -> crate::Result<bool> {
         let (now, count) = (context.channel.host().clock(), self.waiting_locks.len());
