@@ -27,7 +27,7 @@ pub enum Windows {
     None,
 }
 
-/// The engine's settings. All ranks must agree on `route` and `ranks_per_node`.
+/// The engine's settings. All ranks must agree on `route`, `ranks_per_node` and `check`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// How operations reach a target on the same node.
@@ -42,6 +42,8 @@ pub struct Settings {
     pub report: bool,
     /// Which windows the MPI preload library takes. The engine itself ignores it.
     pub windows: Windows,
+    /// Gives every window the checking table, which reports the program's mistakes.
+    pub check: bool,
 }
 
 impl Default for Settings {
@@ -53,6 +55,7 @@ impl Default for Settings {
             log: false,
             report: false,
             windows: Windows::All,
+            check: false,
         }
     }
 }
@@ -155,6 +158,14 @@ impl Settings {
                 };
                 Some(())
             },
+        },
+        Variable {
+            name: "TRANSOM_CHECK",
+            values: "on or off",
+            purpose: "reports conflicting accesses and other mistakes of the program",
+            must_agree: true,
+            show: |settings| show_switch(settings.check),
+            set: |settings, text| parse_switch(text).map(|on| settings.check = on),
         },
     ];
 
