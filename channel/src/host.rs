@@ -112,6 +112,7 @@ impl<H: Host + ?Sized> Host for Arc<H> {
         fn max_frame(&self) -> usize;
         fn one_sided(&self) -> Option<&dyn OneSided>;
         fn progress(&self) -> ();
+        fn needs_progress(&self) -> bool;
         fn wait_for_frame(&self, limit: Duration) -> bool;
         fn dead_rank(&self) -> Option<usize>;
         fn clock(&self) -> u64;

@@ -30,7 +30,7 @@ pub struct RemoteTransfer {
     pub offset: usize,
     /// The local buffer, which is not registered.
     pub buffer: *mut u8,
-    /// One of the host's [`lengths`](OneSided::lengths).
+    /// Not zero, and at most the longest of the host's [`lengths`](OneSided::lengths).
     pub len: usize,
 }
 
@@ -47,8 +47,11 @@ pub enum Completion {
 ///
 /// Transfers need keep no order, among themselves or with frames. They may depend on the peer's
 /// calls of [`try_receive`](crate::Host::try_receive), but on nothing else that the peer does.
-/// Except for `lengths`, these methods never overlap with each other, `try_send` or `try_receive`.
-/// An `Err` from `try_start` or `try_complete` ends the job, as one from those two does.
+///
+/// `try_start` and `try_complete` never overlap with each other, `try_send` or `try_receive`, and
+/// their errors end the job in the same way. The other methods may be called at any time, on any
+/// thread, also after [`ended`](crate::Host::ended) and under the engine's lock. They must not call
+/// the engine.
 ///
 /// # Safety
 /// The host touches a buffer only until it has reported the completion that frees it, and
@@ -78,7 +81,7 @@ pub unsafe trait OneSided {
     /// Local.
     fn try_complete(&self) -> io::Result<Option<Completion>>;
 
-    /// The job has failed: gives up every transfer and every registration for good. It may be
-    /// called more than once. Local.
+    /// The job has failed: gives up every transfer and every registration, and takes no new ones.
+    /// It follows `ended`. Local.
     fn stop(&self);
 }

@@ -3,6 +3,7 @@
 mod footprint;
 mod kit;
 mod matrix;
+mod one_sided;
 mod random;
 mod scaling;
 mod simulation;

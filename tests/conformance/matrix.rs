@@ -30,10 +30,12 @@ fn on_processes(ranks: usize, settings: &[(&str, &str)]) -> Result<()> {
 
 /// Each case has a simulation of its own, so that one that reads a clock cannot change the schedule
 /// of the next.
-fn taking_turns(ranks: usize) -> Result<()> {
+fn taking_turns(ranks: usize, one_sided: bool) -> Result<()> {
     let chosen = chosen();
     for name in case_names().filter(|name| chosen.iter().any(|part| name.contains(part))) {
-        Simulation::new(ranks, crate::seed()).run(|world| check_cases(world, &[name]).map(drop))?;
+        Simulation::new(ranks, crate::seed())
+            .one_sided(one_sided)
+            .run(|world| check_cases(world, &[name]).map(drop))?;
     }
     Ok(())
 }
@@ -68,7 +70,11 @@ matrix! {
     in_pairs_three_ranks_conform: on_processes(3, &[PAIRS]);
     in_pairs_eight_ranks_conform: on_processes(8, &[PAIRS]);
 
-    simulated_four_ranks_conform: taking_turns(4);
+    simulated_four_ranks_conform: taking_turns(4, false);
+    with_one_sided_transfers_two_ranks_conform: taking_turns(2, true);
+    with_one_sided_transfers_three_ranks_conform: taking_turns(3, true);
+    with_one_sided_transfers_pairs_with_helper_threads_conform:
+        Simulation::new(4, crate::seed()).ranks_per_node(2).second_thread(true).one_sided(true).run(check_all);
     simulated_pairs_with_helper_threads_conform:
         Simulation::new(4, crate::seed()).ranks_per_node(2).second_thread(true).run(check_all);
 }

@@ -1,11 +1,60 @@
 //! A rank leaves `main` without calling `finish`, with an error or without.
 
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{env, fs, hint, thread};
 
-use transom::Launch;
+use transom::{Error, ErrorClass, Launch, LockKind, Result, Window, World};
 
-use crate::ROUTES;
+use crate::job::{Job, in_each_rank, ranks_of_this_test};
+use crate::{Memory, ROUTES};
+
+fn start_idle_thread() {
+    thread::spawn(|| {
+        loop {
+            thread::park();
+        }
+    });
+}
+
+type Wait = fn(&World, &mut Window<u64>) -> Result<()>;
+
+/// Ways to wait for a rank that will never act. No search for a deadlock can see most of them.
+const WAITS: [Wait; 6] = [
+    |world, _| world.barrier(),
+    |_, window| window.fence(|_| Ok(())),
+    |_, window| window.wait_counter(0, 1),
+    |world, _| world.raw().engine().wait_until("a value", None, || false).map(drop),
+    |_, window| loop {
+        window.lock(LockKind::Exclusive, 0, |epoch| epoch.load(0, 0))?;
+    },
+    |_, _| loop {
+        hint::spin_loop();
+    },
+];
+
+#[test]
+fn an_error_from_main_is_shown_and_ends_the_job_whatever_the_peers_wait_in() {
+    in_each_rank(|| {
+        let case: usize = env::var("TRANSOM_TEST_CASE").unwrap().parse().unwrap();
+        start_idle_thread();
+        let world = transom::init()?;
+        let mut window = Memory::BOTH[case % 2].window(&world, 1)?;
+        world.barrier()?;
+        if world.rank() == 1 {
+            return Err(Error::new(ErrorClass::Other, "no such input"));
+        }
+        WAITS[case](&world, &mut window)
+    });
+    for (case, (name, value)) in (0..WAITS.len()).zip(ROUTES.iter().cycle()) {
+        let mut command = ranks_of_this_test(2);
+        let job = Job::start(command.env(name, value).env("TRANSOM_TEST_CASE", case.to_string()));
+        job.line_with("Error: no such input");
+        let ended = job.finish();
+        ended.failed(1, &["transom: rank 1 exited with status 1"]);
+        // Only the rank that never calls the engine has to be killed.
+        assert_eq!(ended.count("launcher killed"), usize::from(case == 5), "{ended}");
+    }
+}
 
 #[test]
 fn a_rank_that_returns_ok_early_lets_the_others_work_on() {
@@ -26,6 +75,20 @@ fn a_rank_that_returns_ok_early_lets_the_others_work_on() {
         });
         outcome.unwrap();
     }
+}
+
+#[test]
+fn a_wait_for_a_rank_that_has_returned_ok_is_an_error() {
+    let outcome = Launch::new(2).deadline(Duration::from_secs(20)).run_main(|| {
+        let world = transom::init()?;
+        if world.rank() == 0 {
+            start_idle_thread();
+            return Ok(());
+        }
+        world.receive::<u8>(0, 0).map(drop)
+    });
+    let message = outcome.unwrap_err().to_string();
+    assert!(message.starts_with("rank 1 failed"), "{message}");
 }
 
 #[test]

@@ -19,7 +19,7 @@ use crate::shared_heap::Interface;
 use crate::{Arena, Error, Host, LocalPeer, MAX_RANKS, MemoryFile, Result, Settings, local_peer};
 
 /// Raised whenever shared structures or packets change within one version.
-const PROTOCOL: u32 = 3;
+const PROTOCOL: u32 = 4;
 
 pub(crate) struct Started {
     pub layout: Layout,

@@ -65,7 +65,11 @@ impl Host for SimulatedHost {
     }
 
     fn try_receive(&self, frame: &mut Vec<u8>) -> io::Result<Option<usize>> {
-        Ok(self.network.try_receive(self.rank, frame))
+        match self.network.try_receive(self.rank, frame) {
+            // A host on sockets cannot tell a peer that has finished from one that has died.
+            None if self.network.has_lost_a_peer() => Err(io::ErrorKind::ConnectionReset.into()),
+            source => Ok(source),
+        }
     }
 
     fn allows_second_thread(&self) -> bool {

@@ -43,6 +43,7 @@ struct State {
     /// The start-up allgathers, in order.
     gathers: Vec<Gather>,
     dead: Option<usize>,
+    has_any_left: bool,
     last_frame: Instant,
     deadlocked: bool,
     refusals: u64,
@@ -87,6 +88,7 @@ impl Network {
             running: None,
             gathers: Vec::new(),
             dead: None,
+            has_any_left: false,
             last_frame: Instant::now(),
             deadlocked: false,
             refusals: 0,
@@ -250,7 +252,7 @@ impl Network {
     /// `rank` will make no more calls.
     pub fn leave(&self, rank: usize) {
         let state = &mut *self.lock();
-        state.ranks[rank].gone = true;
+        (state.ranks[rank].gone, state.has_any_left) = (true, true);
         if !state.ranks[rank].entered {
             state.starting -= 1;
         }
@@ -260,6 +262,12 @@ impl Network {
         if let Some(next) = state.wake_earliest() {
             self.bells[next].notify_all();
         }
+    }
+
+    /// Whether some rank has left, while none has failed.
+    pub fn has_lost_a_peer(&self) -> bool {
+        let state = self.lock();
+        state.has_any_left && state.dead.is_none()
     }
 
     /// The virtual time, which moves as ranks poll.

@@ -35,6 +35,7 @@ struct UnderWay {
 pub(super) struct Transfers {
     random: fastrand::Rng,
     serial: u64,
+    stopped: Vec<bool>,
     /// The addresses behind each key, whose first word is its rank.
     registered: HashMap<RemoteKey, Range<usize>>,
     /// For each origin, by the time of the next step and a serial number.
@@ -46,6 +47,7 @@ impl Transfers {
         Self {
             random: fastrand::Rng::with_seed(!seed),
             serial: 0,
+            stopped: vec![false; ranks],
             registered: HashMap::new(),
             under_way: (0..ranks).map(|_| BTreeMap::new()).collect(),
         }
@@ -54,7 +56,9 @@ impl Transfers {
     pub fn register(&mut self, rank: usize, base: *mut u8, len: usize) -> RemoteKey {
         self.serial += 1;
         let (key, start) = ([rank as u64, self.serial], base.expose_provenance());
-        self.registered.insert(key, start..start + len);
+        if !self.stopped[rank] {
+            self.registered.insert(key, start..start + len);
+        }
         key
     }
 
@@ -72,7 +76,7 @@ impl Transfers {
         if key[0] != peer as u64 || !(1..=*LENGTHS.end()).contains(&len) {
             return Err(io::Error::other(format!("{transfer:?} has the wrong key or length")));
         }
-        let has_room = self.under_way[rank].len() < MOST_UNDER_WAY;
+        let has_room = self.under_way[rank].len() < MOST_UNDER_WAY && !self.stopped[rank];
         if has_room {
             let buffer = buffer.expose_provenance();
             self.schedule(
@@ -131,6 +135,7 @@ impl Transfers {
     }
 
     pub fn stop(&mut self, rank: usize) {
+        self.stopped[rank] = true;
         self.under_way[rank].clear();
         self.registered.retain(|key, _| key[0] != rank as u64);
     }

@@ -2,7 +2,7 @@
 
 use super::Window;
 use crate::error::{Error, ErrorClass, Result};
-use crate::path::region;
+use crate::path::{one_sided, region};
 use crate::state::{Mapping, Region, Regions};
 
 impl Window {
@@ -23,10 +23,11 @@ impl Window {
         self.change_regions("attach", |regions| regions.insert(region))
     }
 
-    /// `MPI_Win_detach`. It waits for local peers that are in the middle of a copy, so no operation
+    /// `MPI_Win_detach`. It waits for peers that are in the middle of a copy, so no operation
     /// touches the memory after it has succeeded. Local.
     pub fn detach(&self, base: *const u8) -> Result<()> {
         let is_known = self.change_regions("detach", |regions| regions.remove(base.addr()))?;
+        self.labelled(one_sided::await_leases(&self.local, base.addr()))?;
         if is_known { self.labelled(region::revoke(&self.local)) } else { Ok(()) }
     }
 

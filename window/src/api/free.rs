@@ -3,6 +3,7 @@
 use super::{Tolerance, Window};
 use crate::collective::Call;
 use crate::error::{Error, ErrorClass, Result};
+use crate::path::one_sided;
 use crate::state::Flavor;
 use crate::table::TableKind;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,6 +37,7 @@ impl Window {
             self.abandon();
         } else if self.life.compare_exchange(LIVE, FREED, Relaxed, Relaxed).is_ok() {
             self.progress().protocol().close(self.state().id);
+            one_sided::withdraw(&self.local, true);
             self.state().failure.get_or_init(|| Error::new(ErrorClass::Win, "it has been freed"));
             self.close_epochs();
         }
@@ -71,19 +73,22 @@ impl Window {
     }
 
     /// Gives the window up without waiting for anyone, and makes the other ranks' calls on it fail.
-    /// Afterwards the engine touches neither its memory nor the buffers of its fetches. Local.
+    /// Afterwards the engine touches neither its memory nor the buffers of its fetches. Where the host
+    /// has one-sided transfers, it does wait for those, and for ranks that have used them on it. Local.
     #[cold]
     pub fn abandon(&self) {
         let channel = &self.progress().channel;
-        if channel.is_forked_child() {
+        if channel.is_forked_child() || self.life.load(Relaxed) != LIVE {
             return;
         }
+        one_sided::drain(&self.local);
         let mut protocol = self.progress().protocol();
         if self.life.compare_exchange(LIVE, ABANDONED, Relaxed, Relaxed).is_err() {
             return;
         }
         let served = protocol.abandon(channel, self.state().id);
         drop(protocol);
+        one_sided::withdraw(&self.local, false);
         self.close_epochs();
         // Local peers go on loading and storing until they have heard.
         if self.memory.placement.location.is_some() {
@@ -123,7 +128,9 @@ struct Released<F: FnOnce(&Window)> {
 
 impl<F: FnOnce(&Window)> Drop for Released<F> {
     fn drop(&mut self) {
-        if !self.window.is_freed() {
+        if self.window.is_freed() {
+            one_sided::withdraw(&self.window.local, true);
+        } else {
             self.window.abandon();
         }
         if let Some(on_end) = self.on_end.take() {

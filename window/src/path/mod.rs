@@ -1,11 +1,13 @@
 //! The ways to reach one target, and the one place that chooses among them.
 //!
 //! A path moves an operation and completes it. Loads and stores reach memory that this rank has
-//! mapped, and packets reach the rest. A dynamic window chooses anew for each operation, by the
+//! mapped, the host's one-sided transfers move long puts and gets to other nodes, and packets do
+//! the rest. A dynamic window chooses anew for each operation, by the
 //! regions that it touches.
 
 pub(crate) mod local_lock;
 mod mapped;
+pub(crate) mod one_sided;
 pub(crate) mod packets;
 pub(crate) mod region;
 pub(crate) mod remote_lock;
@@ -17,6 +19,8 @@ pub(crate) use window::LocalWindow;
 
 use crate::error::Result;
 use crate::state::{Operation, Transfer};
+use crate::wire::Request;
+use one_sided::OneSided;
 use region::Reach;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -38,7 +42,27 @@ pub(crate) enum Depth {
     Target,
 }
 
-/// The path of an operation towards `rank`. It fails if the operation misses the attached regions.
+/// Moves a transfer towards `rank` on the path that suits it.
+///
+/// # Safety
+/// Its origin is readable, and its result stays valid until the request is done or the window has
+/// failed.
+#[inline(always)]
+pub(crate) unsafe fn transfer(
+    window: &LocalWindow,
+    rank: usize,
+    transfer: &Transfer,
+) -> Result<Request> {
+    if let Some(one_sided) = OneSided::reach(window, rank, transfer)? {
+        return one_sided.transfer(transfer);
+    }
+    match choose(window, rank, transfer)? {
+        Path::Mapped(mapped) => mapped.transfer(transfer).map(|()| Request::DONE),
+        Path::Packets(packets) => packets.transfer(transfer),
+    }
+}
+
+/// The path of any other operation towards `rank`. It fails if the operation misses the attached regions.
 #[inline(always)]
 pub(crate) fn choose<'a>(
     window: &'a LocalWindow,

@@ -39,9 +39,8 @@ impl DeadlockWatch {
         }
         if !self.is_blocked && waited - self.threads_counted_at >= BLOCKED_AFTER {
             self.threads_counted_at = waited;
-            let own_threads = 1
-                + usize::from(progress.has_helper.load(Relaxed))
-                + progress.channel.host().bystander_threads();
+            let own_threads =
+                1 + progress.helpers.load(Relaxed) + progress.channel.host().bystander_threads();
             // A directory has two links, and one more for each directory in it.
             self.is_blocked = progress.is_finishing.load(Relaxed)
                 || std::fs::metadata("/proc/self/task")

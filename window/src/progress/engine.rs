@@ -43,14 +43,14 @@ impl Engine {
     }
 
     /// Ends the engine in order, once `barrier` has passed on all ranks.
-    pub(crate) fn finish_after(&self, barrier: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(crate) fn finish_after(&self, barrier: impl Fn() -> Result<()>) -> Result<()> {
         let progress = &self.progress;
         // The others are to hear of a death, and not that this call fails to match theirs.
         if let Some(rank) = progress.channel.dead_rank() {
             progress.fail(ErrorKind::PeerDied { rank }.into());
         }
         progress.is_finishing.store(true, Relaxed);
-        barrier().inspect_err(|_| self.abandon())?;
+        progress.say_goodbye(barrier).inspect_err(|_| self.abandon())?;
         progress.fail(Error::new(ErrorClass::Other, "the engine has finished"));
         self.stop();
         progress.channel.leave();
@@ -202,10 +202,6 @@ impl Engine {
     }
 
     pub(crate) fn start_helper(&self) -> Result<()> {
-        // It would have neither a local peer nor the host to serve.
-        if self.progress.channel.is_alone_on_its_node() && !self.allows_second_thread() {
-            return Ok(());
-        }
         self.life.helper.start()
     }
 

@@ -2,6 +2,7 @@
 
 mod deadlock;
 mod engine;
+mod goodbye;
 mod helper;
 mod host_frames;
 mod poll;

@@ -1,14 +1,15 @@
 //! What a rank's threads, its helper and its windows have in common, and the serving of packets.
 
+use super::goodbye::Goodbye;
 use super::yielding::YieldPolicy;
 use crate::error::{Error, ErrorKind, Result, unless_failed};
 use crate::spin_lock::{Backoff, Held, SpinLock};
-use crate::wire::{Context, Protocol};
+use crate::wire::{Context, HostUse, Protocol};
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 use transom_channel::{Channel, LocalPeer};
 use transom_sync::{Line, Stripe};
@@ -46,7 +47,14 @@ pub(crate) struct Progress {
     has_backlog: AtomicBool,
     has_unsettled_locks: AtomicBool,
     has_unneeded: AtomicBool,
-    pub(super) has_helper: AtomicBool,
+    /// How many helper threads run.
+    pub(super) helpers: AtomicUsize,
+    /// How many waiters sleep where the host cannot wake them.
+    pub(super) deaf_sleepers: AtomicU32,
+    /// Rises whenever a thread asks the host for frames.
+    pub(super) host_polls: Line<AtomicU32>,
+    host_use: Arc<HostUse>,
+    pub(super) goodbye: Goodbye,
     pub(crate) is_finishing: AtomicBool,
     pub(super) has_announced_finish: AtomicBool,
     pub(super) yielding: YieldPolicy,
@@ -73,20 +81,25 @@ pub(crate) struct ProtocolGuard<'a> {
 
 impl Progress {
     pub fn new(channel: Channel) -> Self {
+        let protocol = Protocol::new(&channel);
         Self {
             own: channel.local_peer(channel.rank()).expect("a rank is on its own node").into(),
             failure: OnceLock::new(),
             has_backlog: false.into(),
             has_unsettled_locks: false.into(),
             has_unneeded: false.into(),
-            has_helper: false.into(),
+            helpers: 0.into(),
+            deaf_sleepers: 0.into(),
+            host_polls: Line::default(),
+            host_use: protocol.transfers.host_use.clone(),
+            goodbye: Goodbye::default(),
             is_finishing: false.into(),
             has_announced_finish: false.into(),
             yielding: YieldPolicy::new(),
             next_death_watch: AtomicU64::new(0),
             activity: Line::default(),
             countdowns: std::array::from_fn(|_| Line::default()),
-            protocol: SpinLock::new(Protocol::new(&channel)),
+            protocol: SpinLock::new(protocol),
             host_frame: SpinLock::default(),
             channel,
         }
@@ -265,7 +278,9 @@ impl Progress {
         let now = self.channel.host().clock();
         if now >= self.next_death_watch.load(Relaxed) {
             self.next_death_watch.store(now + DEATH_WATCH, Relaxed);
-            if let Some(rank) = self.channel.dead_rank() {
+            if self.goodbye.has_begun() {
+                self.watch_goodbye();
+            } else if let Some(rank) = self.channel.dead_rank() {
                 self.fail(ErrorKind::PeerDied { rank }.into());
             }
         }
@@ -274,7 +289,14 @@ impl Progress {
     /// Ends all serving and all waits. The first reason stays.
     #[cold]
     pub fn fail(&self, error: Error) {
-        self.failure.get_or_init(|| error);
+        self.failure.get_or_init(|| {
+            // Whoever sees the failure may take back memory, which the host must have left by then.
+            if self.host_use.end() && !self.goodbye.has_begun() && !self.channel.is_forked_child() {
+                self.channel.give_up();
+                self.channel.host().one_sided().inspect(|host| host.stop());
+            }
+            error
+        });
     }
 
     /// Fails, and tells the peers, who would wait for ever for a rank that has stopped serving.

@@ -247,6 +247,10 @@ impl Progress {
     /// Sleeps unless a last look says yes, and gives that answer.
     fn nap(&self, length: Duration, look: &mut dyn FnMut(Look) -> Result<bool>) -> Result<bool> {
         let mut outcome = Ok(false);
+        let is_deaf = self.channel.spans_nodes() && !self.channel.is_alone_on_its_node();
+        if is_deaf {
+            self.deaf_sleepers.fetch_add(1, Relaxed);
+        }
         self.own().doorbell().sleep_unless(length, || {
             let has_worked;
             (has_worked, outcome) = self.serve_and_look(look);
@@ -255,6 +259,9 @@ impl Progress {
             is_awake
                 || self.channel.is_alone_on_its_node() && self.channel.host().wait_for_frame(length)
         });
+        if is_deaf {
+            self.deaf_sleepers.fetch_sub(1, Relaxed);
+        }
         outcome
     }
 

@@ -22,10 +22,7 @@ impl Table for Generic {
         rank: usize,
         transfer: &Transfer,
     ) -> Result<Request> {
-        match path::choose(window, rank, transfer)? {
-            Path::Mapped(mapped) => mapped.transfer(transfer).map(|()| Request::DONE),
-            Path::Packets(packets) => packets.transfer(transfer),
-        }
+        path::transfer(window, rank, transfer)
     }
 
     unsafe fn walk(&self, window: &LocalWindow, rank: usize, walk: &Walk) -> Result<Request> {
@@ -63,6 +60,9 @@ impl Table for Generic {
         // Packets keep their order, but in a dynamic window a store could overtake them.
         if window.state.is_dynamic() {
             return path::flush(window, None, Depth::Target);
+        }
+        if path::one_sided::is_busy(window) {
+            path::flush(window, None, Depth::Origin)?;
         }
         transom_sync::before_signal();
         Ok(())

@@ -179,6 +179,8 @@ impl Protocol {
             Kind::Message | Kind::MessagePart => self.mailbox.deliver(source, packet),
             Kind::Finishing => self.note_finishing(source),
             Kind::FindRegions => self.handle_find_regions(context, source, packet)?,
+            Kind::FindKey => self.handle_find_key(context, source, packet)?,
+            Kind::ReturnKey => self.handle_return_key(context, source, packet)?,
             Kind::Credit => {
                 let peer = self.outbox.peer(source);
                 peer.unreceived = peer.unreceived.saturating_sub(offset as usize);
@@ -190,7 +192,7 @@ impl Protocol {
                 // The sender may only be giving up because of a death.
                 let cause = context.channel.dead_rank().map(|rank| ErrorKind::PeerDied { rank });
                 let first = ErrorKind::Poisoned { rank: offset as usize };
-                self.poison(subject, cause.unwrap_or(first).into());
+                self.poison_after_transfers(subject, cause.unwrap_or(first).into());
             }
             Kind::Refusal if offset != 0 => {
                 self.finish_fetch(source, offset, None)?;
@@ -233,7 +235,7 @@ impl Protocol {
     }
 
     #[inline(always)]
-    fn finish_fetch(
+    pub(super) fn finish_fetch(
         &mut self,
         source: usize,
         token: u64,

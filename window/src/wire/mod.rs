@@ -15,6 +15,7 @@ mod handler;
 mod issue;
 mod list;
 mod message;
+mod one_sided;
 mod origin_lock;
 mod outbox;
 mod packet;
@@ -29,6 +30,7 @@ pub(crate) use handler::{BUDGET, Context};
 pub(crate) use issue::Destination;
 pub(crate) use list::List;
 pub(crate) use message::{Envelope, Received, Sending};
+pub(crate) use one_sided::{Begun, HostUse, KeyAnswer};
 pub(crate) use origin_lock::thread_key;
 pub(crate) use packet::{Header, Kind, MAX_DATA};
 pub(crate) use region::RegionAnswer;
@@ -47,6 +49,7 @@ pub(crate) struct Protocol {
     pub fetches: fetch::Fetches,
     pub mailbox: message::Mailbox,
     pub probe: probe::Probe,
+    pub transfers: one_sided::Transfers,
     pub departures: departure::Departures,
     origin_locks: origin_lock::OriginLocks,
     waiting_locks: Vec<target_lock::WaitingLock>,
@@ -92,6 +95,7 @@ impl Protocol {
             probe: probe::Probe::new(channel.rank()),
             fetches: Default::default(),
             mailbox: Default::default(),
+            transfers: Default::default(),
             departures: Default::default(),
             origin_locks: Default::default(),
             waiting_locks: Vec::new(),
@@ -107,6 +111,7 @@ impl Protocol {
         self.outbox.has_unsent()
             | !self.waiting_locks.is_empty()
             | self.origin_locks.has_piggybacked
+            | self.transfers.is_busy()
     }
 
     /// Whether nothing here will move unless another rank makes a call.

@@ -42,6 +42,8 @@ pub(crate) struct Peer {
     /// Whether the host is to get the batch too, and not only the queue.
     is_batch_due: bool,
     is_due: bool,
+    /// Whether its frames wait for one-sided transfers, which they must not overtake.
+    pub is_held: bool,
     is_active: bool,
     /// Whether the last push found no room.
     is_congested: bool,
@@ -248,6 +250,11 @@ impl Outbox {
     pub fn next_due(&mut self) -> Option<(usize, Vec<u8>)> {
         while let Some(&to) = self.due.front() {
             let peer = self.peer(to);
+            if peer.is_held {
+                peer.is_due = false;
+                self.due.pop_front();
+                continue;
+            }
             if peer.queued.is_empty()
                 && std::mem::take(&mut peer.is_batch_due)
                 && !peer.batch.is_empty()

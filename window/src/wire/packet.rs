@@ -65,6 +65,10 @@ pub(crate) enum Kind {
     Unlock,
     /// Asks a dynamic window for the regions nearest to the address `offset`. `detail` is how many.
     FindRegions,
+    /// Asks for the key of one-sided transfers to `offset`. Its data are their length.
+    FindKey,
+    /// Its data are a key that a dynamic window has lent. It is not answered, so its token is zero.
+    ReturnKey,
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -9,6 +9,7 @@ mod dynamic;
 mod errors;
 mod hints;
 mod locks;
+mod long;
 mod notify;
 mod programs;
 mod progress;
@@ -51,6 +52,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Case> {
         datatypes::CASES,
         reductions::CASES,
         notify::CASES,
+        long::CASES,
         shared::CASES,
         dynamic::CASES,
         hints::CASES,
