@@ -1,6 +1,7 @@
 //! This rank's live allocations. One of up to 32 MiB comes from a pool. A larger one has a block of
 //! its own, which goes back to the kernel when it is freed.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -22,6 +23,8 @@ pub(super) enum Purpose {
 pub(super) struct Heap {
     /// By address.
     live: FxHashMap<usize, Allocation>,
+    /// Addresses in allocations that must never be reused.
+    pub quarantined: BTreeSet<usize>,
     /// By purpose.
     pools: [Pool; 2],
     pub store: Store,
@@ -31,7 +34,6 @@ pub(super) struct Heap {
 struct Allocation {
     source: Source,
     len: usize,
-    is_quarantined: bool,
 }
 
 enum Source {
@@ -42,7 +44,13 @@ enum Source {
 impl Heap {
     pub fn new(store: Store) -> Self {
         let pools = [Inheritance::Copy, Inheritance::View].map(Pool::new);
-        Self { live: FxHashMap::default(), pools, store, memory: None }
+        Self {
+            live: FxHashMap::default(),
+            quarantined: BTreeSet::new(),
+            pools,
+            store,
+            memory: None,
+        }
     }
 
     /// `align` is a power of two.
@@ -59,16 +67,16 @@ impl Heap {
                 (Piece { start, dirty: start..start }, size, Source::Block(block))
             }
         };
-        self.live.insert(piece.start, Allocation { source, len, is_quarantined: false });
+        self.live.insert(piece.start, Allocation { source, len });
         Ok(piece)
     }
 
     #[inline]
     pub fn free(&mut self, address: usize) -> Result<()> {
-        let Allocation { source, len, is_quarantined } =
+        let Allocation { source, len } =
             self.live.remove(&address).ok_or(Error::NotAllocated(address))?;
         match source {
-            _ if is_quarantined => {
+            _ if self.quarantined.range(address..address + len).next().is_some() => {
                 let page = machine::page_size();
                 let pages = address.next_multiple_of(page)..(address + len) / page * page;
                 if !pages.is_empty() {
@@ -82,18 +90,6 @@ impl Heap {
             }
             Source::Block(block) => self.store.release(block),
         }
-    }
-
-    /// Returns the start of the allocation.
-    pub fn quarantine(&mut self, address: usize) -> Option<usize> {
-        let start = match self.live.contains_key(&address) {
-            true => address,
-            false => {
-                *self.live.iter().find(|&(&start, it)| address.wrapping_sub(start) < it.len)?.0
-            }
-        };
-        self.live.get_mut(&start)?.is_quarantined = true;
-        Some(start)
     }
 
     /// Gives up all the memory and address space that can be spared.

@@ -91,10 +91,12 @@ impl Arena {
     /// it. It can be freed as usual. Local.
     pub fn quarantine(&self, address: *const u8) {
         if !self.registry.quarantine_in_heap(address.addr())
-            && let Some(start) =
-                self.heap().ok().and_then(|mut heap| heap.quarantine(address.addr()))
+            && self.locate(address, 1).is_some()
+            && let Ok(mut heap) = self.heap()
         {
-            self.recent.forget(start);
+            heap.quarantined.insert(address.addr());
+            // The allocation must now be freed through the heap. A failure leaks a free buffer.
+            self.recent.drain().for_each(|address| _ = heap.free(address));
         }
     }
 

@@ -44,13 +44,6 @@ impl Recent {
         }
     }
 
-    /// Makes sure that an address in use is freed through the heap.
-    pub fn forget(&self, address: usize) {
-        if let Some((word, seen)) = self.find(address) {
-            replace(word, seen & !FREE, 0);
-        }
-    }
-
     /// Forgets every address, and returns the free ones.
     pub fn drain(&self) -> impl Iterator<Item = usize> {
         let words = self.0.iter().map(|word| word.swap(0, Ordering::Acquire));

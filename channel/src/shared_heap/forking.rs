@@ -10,6 +10,15 @@ use crate::fork::{self, Region};
 
 type Guards = ([MutexGuard<'static, Blocks>; ARENAS], runs::Guard);
 
+// glibc's `fork` locks its list of streams after the handlers have run. That lock's holder may be
+// waiting for a thread that is allocating, so it must be taken before the heap's. It is recursive.
+#[cfg(target_env = "gnu")]
+unsafe extern "C" {
+    fn _IO_list_lock();
+    fn _IO_list_unlock();
+    fn _IO_list_resetlock();
+}
+
 struct Locks(UnsafeCell<Option<Guards>>);
 
 // SAFETY: only the thread that is forking touches the guards, and forks take turns.
@@ -17,6 +26,8 @@ unsafe impl Sync for Locks {}
 
 impl fork::Heap for Locks {
     unsafe fn lock(&self) -> Option<Region> {
+        #[cfg(target_env = "gnu")]
+        _IO_list_lock();
         *self.0.get() = Some((Arena::all().each_ref().map(Arena::lock), runs::lock()));
         Space::get()?.region()
     }
@@ -26,6 +37,8 @@ impl fork::Heap for Locks {
             space.make_private();
         }
         *self.0.get() = None;
+        #[cfg(target_env = "gnu")]
+        if is_child { _IO_list_resetlock() } else { _IO_list_unlock() }
     }
 }
 

@@ -49,6 +49,7 @@ macro_rules! checks {
 checks!(
     contracts,
     threads_and_forks,
+    forks_beside_streams,
     child_has_its_own_copy,
     freed_memory_goes_back,
     a_temporary_buffer_keeps_its_pages_until_a_trim,

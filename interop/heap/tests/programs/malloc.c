@@ -108,6 +108,35 @@ static void threads_and_forks(void) {
     for (int index = 0; index < 3; index++) pthread_join(threads[index], NULL);
 }
 
+static void *read_lines(void *stream) {
+    while (!is_done) {
+        char *line = NULL;
+        size_t room = 0;
+        rewind(stream), CHECK(getline(&line, &room, stream) > 0), free(line);
+    }
+    return NULL;
+}
+
+static void *flush_streams(void *unused) {
+    while (!is_done) fflush(NULL);
+    return unused;
+}
+
+/* One thread allocates with a stream locked, a second waits for that with the list of streams locked, and fork
+ * takes that list's lock too. */
+static void forks_beside_streams(void) {
+    FILE *stream = tmpfile();
+    pthread_t reader, flusher;
+    fprintf(stream, "%100000d\n", 0);
+    pthread_create(&reader, NULL, read_lines, stream), pthread_create(&flusher, NULL, flush_streams, NULL);
+    for (int round = 0; round < 100; round++) {
+        pid_t child = fork();
+        if (!child) _exit(!fopen("/dev/null", "r"));
+        wait_for(child);
+    }
+    is_done = 1, pthread_join(reader, NULL), pthread_join(flusher, NULL);
+}
+
 static void *hold_stream(void *stream) {
     flockfile(stream);
     return NULL;
@@ -229,6 +258,7 @@ int main(int argc, char **argv) {
     if (argc == 2 && !strcmp(argv[1], #name)) return name(), 0
     RUN(contracts);
     RUN(threads_and_forks);
+    RUN(forks_beside_streams);
     RUN(child_has_its_own_copy);
     RUN(freed_memory_goes_back);
     RUN(a_temporary_buffer_keeps_its_pages_until_a_trim);
