@@ -24,6 +24,7 @@
 //! order), *one-sided* (they reach another rank without its help) or *local*.
 
 pub mod armci;
+mod collectives;
 mod element;
 pub mod memory_group;
 mod runtime;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::{fmt, slice, thread};
+use std::{fmt, thread};
 
 use crate::raw::{Communicator, Engine};
 use crate::runtime::{self, JobHost};
-use crate::{Error, ErrorClass, Group, Hints, Host, Number, Op, Plain, Result, Settings};
+use crate::{Error, ErrorClass, Group, Hints, Host, Plain, Result, Settings};
 
 /// Joins the job that started this process, or makes a world of one. With the `ofi` feature, that
 /// may also be a job of `mpiexec` or `srun`. Collective.
@@ -133,38 +133,6 @@ impl World {
     /// A handle on the same world that makes its windows with these hints. Local.
     pub fn with_hints(&self, hints: Hints) -> World {
         World { hints, ..self.clone() }
-    }
-
-    /// Returns when every rank has called it. Collective.
-    pub fn barrier(&self) -> Result<()> {
-        self.communicator.barrier()
-    }
-
-    /// Copies `root`'s data over everyone else's, which has the same length. Collective.
-    pub fn broadcast<T: Plain>(&self, root: usize, data: &mut [T]) -> Result<()> {
-        self.communicator.broadcast(root, bytemuck::cast_slice_mut(data))
-    }
-
-    /// Every rank's value, in rank order. Collective.
-    pub fn allgather<T: Plain>(&self, mine: T) -> Result<Vec<T>> {
-        typed(&self.communicator.allgather(bytemuck::bytes_of(&mine))?)
-    }
-
-    /// Every rank's slice, in rank order. The lengths may differ. Collective.
-    pub fn allgather_slices<T: Plain>(&self, mine: &[T]) -> Result<Vec<Vec<T>>> {
-        let all = self.communicator.allgather_varying(bytemuck::cast_slice(mine))?;
-        all.iter().map(|bytes| typed(bytes)).collect()
-    }
-
-    /// Every rank's value, combined by `op`. Collective.
-    pub fn allreduce<T: Number>(&self, mut mine: T, op: Op) -> Result<T> {
-        self.allreduce_slice(slice::from_mut(&mut mine), op)?;
-        Ok(mine)
-    }
-
-    /// Replaces each element by the combination of every rank's. Collective.
-    pub fn allreduce_slice<T: Number>(&self, data: &mut [T], op: Op) -> Result<()> {
-        self.communicator.allreduce(bytemuck::cast_slice_mut(data), T::ELEMENT, op)
     }
 
     /// Sends a copy of `data`. A long one may wait until the receiver is in any call of the engine,

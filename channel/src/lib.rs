@@ -33,7 +33,7 @@ pub use local_peer::LocalPeer;
 pub use memory_file::{Mapping, MemoryFile};
 pub use one_sided::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use report::report_line;
-pub use settings::{Route, Settings, Variable, Windows};
+pub use settings::{Route, Settings, Variable, Windows, parse_switch};
 pub use shared_heap::SharedHeap;
 
 /// The longest frame that the engine sends, in bytes.

@@ -60,8 +60,8 @@ impl Default for Settings {
     }
 }
 
-/// An environment variable that holds a setting.
-pub struct Variable {
+/// An environment variable that holds one of the settings `S`.
+pub struct Variable<S = Settings> {
     /// Its name.
     pub name: &'static str,
     /// The values that it takes.
@@ -69,9 +69,31 @@ pub struct Variable {
     /// What it does.
     pub purpose: &'static str,
     /// Its value in the given settings.
-    pub show: fn(&Settings) -> String,
-    pub(crate) must_agree: bool,
-    set: fn(&mut Settings, &str) -> Option<()>,
+    pub show: fn(&S) -> String,
+    /// Whether all ranks must give it alike.
+    pub must_agree: bool,
+    /// Takes a value in lower case, unless it is not one of its values.
+    pub set: fn(&mut S, &str) -> Option<()>,
+}
+
+impl<S: Default> Variable<S> {
+    /// The settings that `lookup` gives for `variables`. Case and surrounding space do not matter, and an empty
+    /// variable counts as unset. Local.
+    pub fn read_all(variables: &[Self], lookup: impl Fn(&str) -> Option<String>) -> Result<S> {
+        let mut settings = S::default();
+        for &Variable { name, values, set, .. } in variables {
+            let value = lookup(name).unwrap_or_default();
+            let text = value.trim().to_lowercase();
+            if !text.is_empty() {
+                set(&mut settings, &text).ok_or(Error::Setting {
+                    name,
+                    value,
+                    expected: values,
+                })?;
+            }
+        }
+        Ok(settings)
+    }
 }
 
 /// Long enough never to pass, and short enough to add to an `Instant`.
@@ -178,19 +200,7 @@ impl Settings {
     }
 
     fn from_lookup(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let mut settings = Self::default();
-        for &Variable { name, values, set, .. } in Self::VARIABLES {
-            let value = lookup(name).unwrap_or_default();
-            let text = value.trim().to_lowercase();
-            if !text.is_empty() {
-                set(&mut settings, &text).ok_or(Error::Setting {
-                    name,
-                    value,
-                    expected: values,
-                })?;
-            }
-        }
-        Ok(settings)
+        Variable::read_all(Self::VARIABLES, lookup)
     }
 
     /// A warning for each `TRANSOM_*` variable in the environment that means nothing. Local.
@@ -231,7 +241,8 @@ fn parse_time(text: &str) -> Option<Duration> {
     Some(if time.is_zero() { NEVER } else { time.min(NEVER) })
 }
 
-fn parse_switch(text: &str) -> Option<bool> {
+/// Whether a setting in lower case means on or off. Local.
+pub fn parse_switch(text: &str) -> Option<bool> {
     match text {
         "1" | "on" | "yes" | "true" => Some(true),
         "0" | "off" | "no" | "false" => Some(false),

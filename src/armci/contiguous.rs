@@ -20,7 +20,11 @@ impl Armci {
     pub fn get<T: Plain>(&self, from: GlobalPtr<T>, to: &mut [T]) -> Result<()> {
         let directory = self.directory.borrow();
         let place = directory.resolve(from, to.len())?;
-        place.entry.window.read(to, place.rank, place.displacement)
+        place.entry.window.get(
+            place.rank,
+            place.displacement,
+            bytemuck::cast_slice_mut::<T, u8>(to),
+        )
     }
 
     /// One-sided. Adds `scale` times `from` to the elements at `to`, atomically for each element.
@@ -98,7 +102,13 @@ impl Armci {
         let directory = self.directory.borrow();
         let place = directory.resolve(at, 1)?;
         directory.needs_fence(place);
-        place.entry.window.fetch(op, value, place.rank, place.displacement)
+        let mut old = T::zeroed();
+        let (from, to) = ((&raw const value).cast(), (&raw mut old).cast());
+        // SAFETY: both are elements of this type, and nothing writes to `old` once the wait has ended.
+        place.raw().fetch_blocking(|window| unsafe {
+            window.fetch_and_op(from, to, T::ELEMENT, op, place.rank, place.displacement)
+        })?;
+        Ok(old)
     }
 
     #[inline(always)]

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::GlobalPtr;
-use super::window::{OwnedWindow, bytes_of, error};
-use crate::{Error, ErrorClass, Result};
+use super::window::{self, Window, bytes_of};
+use crate::{Error, ErrorClass, Result, raw};
 
 /// The log of the number of entries that are found without probing.
 const SLOT_BITS: u32 = 10;
@@ -32,7 +32,7 @@ impl Slice {
 #[repr(align(64))]
 pub(super) struct Entry {
     id: u64,
-    pub window: Arc<OwnedWindow>,
+    pub window: Arc<Window>,
     /// By rank in the window, from `first_member` on.
     slices: Box<[Slice]>,
     first_member: usize,
@@ -52,7 +52,12 @@ pub(super) struct Place<'a> {
     pub displacement: usize,
 }
 
-impl Place<'_> {
+impl<'a> Place<'a> {
+    #[inline(always)]
+    pub fn raw(self) -> &'a raw::Window {
+        window::raw(&self.entry.window)
+    }
+
     #[inline(always)]
     pub fn skip<T>(self, elements: usize) -> Self {
         Self { displacement: self.displacement + elements * size_of::<T>(), ..self }
@@ -97,7 +102,7 @@ impl Directory {
     pub fn insert(
         &mut self,
         id: u64,
-        window: Arc<OwnedWindow>,
+        window: Arc<Window>,
         slices: Box<[Slice]>,
         first_member: usize,
         displacement: usize,
@@ -200,9 +205,9 @@ fn unknown(allocation: u64, rank: usize) -> Error {
     if allocation == 0 {
         return Error::new(ErrorClass::Base, "the global pointer is null");
     }
-    error(
+    Error::new(
         ErrorClass::Base,
-        format_args!(
+        format!(
             "the global pointer to rank {rank} names allocation {allocation:#x}, which is freed or \
              foreign: it must be a live allocation of a group that this rank is in, or a segment \
              that this rank has attached"
@@ -212,9 +217,9 @@ fn unknown(allocation: u64, rank: usize) -> Error {
 
 #[cold]
 pub(super) fn not_an_owner(allocation: u64, rank: usize) -> Error {
-    error(
+    Error::new(
         ErrorClass::Rank,
-        format_args!("world rank {rank} has no slice of allocation {allocation:#x}"),
+        format!("world rank {rank} has no slice of allocation {allocation:#x}"),
     )
 }
 

@@ -1,7 +1,6 @@
 //! Groups of ranks that allocate and synchronise together.
 
-use super::window::error;
-use crate::raw::{self, ErrorClass, Route};
+use crate::raw::{self, ErrorClass};
 use crate::{Error, Result, World};
 
 /// An ordered set of world ranks that includes this one.
@@ -42,9 +41,9 @@ impl Group {
         } else if ranks.group().iter().eq(wanted) {
             Ok(Some(Self { ranks, members: chosen }))
         } else {
-            Err(error(
+            Err(Error::new(
                 ErrorClass::Group,
-                format_args!("the members of the group {members:?} did not all pass that list"),
+                format!("the members of the group {members:?} did not all pass that list"),
             ))
         })
     }
@@ -73,10 +72,7 @@ impl Group {
 
     /// Local. Whether all members reach each other's allocations by loads and stores.
     pub fn uses_shared_memory(&self) -> bool {
-        let (engine, in_job) = (self.ranks.raw().engine(), self.ranks.group());
-        let node = engine.node_of(in_job.world_rank(0));
-        engine.settings().route != Route::Messages
-            && in_job.iter().all(|rank| engine.node_of(rank) == node)
+        self.ranks.raw().shares_memory()
     }
 
     /// Local. The members as a world of their own, for messages and collectives among them.
@@ -92,9 +88,9 @@ impl Group {
     pub(super) fn member(&self, rank: usize) -> Result<()> {
         let size = self.size();
         if rank >= size {
-            return Err(error(
+            return Err(Error::new(
                 ErrorClass::Rank,
-                format_args!("there is no rank {rank} in a group of {size}"),
+                format!("there is no rank {rank} in a group of {size}"),
             ));
         }
         Ok(())

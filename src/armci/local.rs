@@ -7,9 +7,9 @@ use std::panic::Location;
 use std::ptr::NonNull;
 
 use super::Armci;
-use super::window::{ALIGNMENT, bytes_of, error};
+use super::window::{ALIGNMENT, bytes_of};
 use crate::raw::ErrorClass;
-use crate::{Plain, Result};
+use crate::{Error, Plain, Result};
 
 /// Lies just before and just after each buffer.
 const GUARD: [u8; ALIGNMENT] = [0xA5; ALIGNMENT];
@@ -63,7 +63,7 @@ impl Armci {
             allocated_at: Location::caller(),
         };
         for (guard, _) in live.guards() {
-            // SAFETY: as above.
+            // SAFETY: both guards lie in the new block.
             unsafe { guard.write(GUARD) };
         }
         self.ledger.borrow_mut().insert(live.address, live);
@@ -81,11 +81,9 @@ impl Armci {
             for (guard, side) in live.guards() {
                 // SAFETY: a buffer in the ledger is allocated, and no slice covers its guards.
                 if unsafe { guard.read() } != GUARD {
-                    return Err(error(
+                    return Err(Error::new(
                         ErrorClass::Other,
-                        format_args!(
-                            "memory was overwritten just {side} the local buffer of {live}"
-                        ),
+                        format!("memory was overwritten just {side} the local buffer of {live}"),
                     ));
                 }
             }
@@ -105,7 +103,7 @@ impl<T> Deref for LocalBuffer<'_, T> {
 
 impl<T> DerefMut for LocalBuffer<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as in `deref`.
+        // SAFETY: the elements are allocated and initialised, and `self` is borrowed exclusively.
         unsafe { self.elements.as_mut() }
     }
 }

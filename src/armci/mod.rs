@@ -33,7 +33,7 @@ mod segment;
 mod strided;
 mod topology;
 mod vector;
-pub(crate) mod window;
+mod window;
 
 use std::cell::RefCell;
 
@@ -57,7 +57,7 @@ pub use vector::IoSegment;
 
 /// One rank's handle on global memory. It serves one thread at a time.
 ///
-/// Dropping it is collective, like [`finalize`](Self::finalize), except during a panic.
+/// Dropping it waits for no other rank. [`finalize`](Self::finalize) does, and reports a failure.
 pub struct Armci {
     topology: Topology,
     directory: RefCell<Directory>,
@@ -75,13 +75,14 @@ impl Armci {
             topology: Topology::of(world.raw()),
             directory: RefCell::new(Directory::new()),
             ledger: RefCell::default(),
-            segments: Segments::new(world.raw())?,
+            segments: Segments::new(world)?,
         })
     }
 
     /// Collective. Completes all operations and ends ARMCI.
     pub fn finalize(self) -> Result<()> {
-        self.segments.close()
+        drop(self.directory);
+        self.segments.free()
     }
 
     /// Local. This rank's number in the world.

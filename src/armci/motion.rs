@@ -6,13 +6,8 @@ use std::mem::MaybeUninit;
 use super::Scalar;
 use super::directory::Place;
 use super::pending::Fetches;
-use super::window::OwnedWindow;
-use crate::raw::{Buffer, Datatype, Element, Op, Target};
+use crate::raw::{self, Level, Op};
 use crate::{Plain, Result};
-
-/// Indexes the pairs that hold a figure for each side of a transfer.
-pub(super) const LOCAL: usize = 0;
-pub(super) const REMOTE: usize = 1;
 
 /// The elements that are scaled at a time. They stay in the first-level cache.
 const SCRATCH: usize = 1024;
@@ -24,43 +19,6 @@ pub(super) enum Kind {
     Accumulate,
 }
 
-/// `count` evenly spaced rows of `len` elements, neither of them zero.
-#[derive(Clone, Copy)]
-pub(super) struct Rows {
-    pub len: usize,
-    pub count: usize,
-    pub stride: [usize; 2],
-}
-
-impl Rows {
-    /// Runs `call` on both sides of the rows, as the window names them.
-    ///
-    /// # Panics
-    /// If the rows leave `local`.
-    #[inline(always)]
-    fn typed<T, R>(
-        self,
-        local: *const [T],
-        first: usize,
-        element: Element,
-        place: Place,
-        call: impl FnOnce(Buffer, Target) -> Result<R>,
-    ) -> Result<R> {
-        let Self { len, count, stride } = self;
-        assert!(first + (count - 1) * stride[LOCAL] + len <= local.len());
-        let side = |side: usize| {
-            let (row, stride) = (len * size_of::<T>(), stride[side] * size_of::<T>());
-            Datatype::hvector(count, row / element.extent(), stride as isize, Datatype::of(element))
-        };
-        let address = local.cast::<T>().wrapping_add(first).cast_mut().cast();
-        let (rank, displacement) = (place.rank, place.displacement);
-        call(
-            Buffer { address, count: 1, datatype: &side(LOCAL)? },
-            Target { rank, displacement, count: 1, datatype: &side(REMOTE)? },
-        )
-    }
-}
-
 /// An operation together with its local buffer.
 pub(super) trait Motion<T> {
     const KIND: Kind;
@@ -70,23 +28,17 @@ pub(super) trait Motion<T> {
     /// Starts to move `len` elements, from index `local` of the buffer.
     fn run(&self, local: usize, len: usize, place: Place, fetches: &mut Fetches) -> Result<()>;
 
-    /// Starts to move `rows`, from index `local` of the buffer. They do not overlap where they go.
-    fn rows(&self, local: usize, rows: Rows, place: Place, fetches: &mut Fetches) -> Result<()>;
-
-    /// As `rows`, with a window call for each.
-    #[inline(always)]
-    fn row_by_row(
+    /// Starts to move rows of `len` elements, from the start of the buffer.
+    ///
+    /// # Safety
+    /// The rows lie in the buffer, and the strides are whole elements and not negative.
+    unsafe fn rows(
         &self,
-        local: usize,
-        rows: Rows,
+        len: usize,
+        levels: &[Level],
         place: Place,
         fetches: &mut Fetches,
-    ) -> Result<()> {
-        (0..rows.count).try_for_each(|row| {
-            let place = place.skip::<T>(row * rows.stride[REMOTE]);
-            self.run(local + row * rows.stride[LOCAL], rows.len, place, fetches)
-        })
-    }
+    ) -> Result<()>;
 }
 
 pub(super) struct Put<'a, T>(pub &'a [T]);
@@ -100,71 +52,25 @@ impl<T: Plain> Motion<T> for Put<'_, T> {
 
     #[inline(always)]
     fn run(&self, local: usize, len: usize, place: Place, _: &mut Fetches) -> Result<()> {
-        place.entry.window.write(&self.0[local..][..len], place.rank, place.displacement)
+        let bytes: &[u8] = bytemuck::cast_slice(&self.0[local..][..len]);
+        place.entry.window.put(place.rank, place.displacement, bytes)
     }
 
     #[inline]
-    fn rows(&self, local: usize, rows: Rows, place: Place, _: &mut Fetches) -> Result<()> {
-        // SAFETY: the rows lie in the slice, which a put only reads.
-        rows.typed(self.0, local, Element::Byte, place, |from, to| unsafe {
-            place.entry.window.put(from, to)
-        })
+    unsafe fn rows(
+        &self,
+        len: usize,
+        levels: &[Level],
+        place: Place,
+        _: &mut Fetches,
+    ) -> Result<()> {
+        let (from, len) = (self.0.as_ptr().cast(), len * size_of::<T>());
+        place.raw().put_strided(from, len, levels, place.rank, place.displacement)
     }
 }
 
 /// A scale and the elements to scale.
 pub(super) struct Accumulate<'a, T>(pub T, pub &'a [T]);
-
-impl<T: Scalar> Accumulate<'_, T> {
-    /// Scales `rows` and packs them into `scratch`, which they fit in.
-    #[inline(always)]
-    fn scaled<'s>(&self, local: usize, rows: Rows, scratch: &'s mut [MaybeUninit<T>]) -> &'s [T] {
-        let packed = &mut scratch[..rows.count * rows.len];
-        for row in 0..rows.count {
-            let from = &self.1[local + row * rows.stride[LOCAL]..][..rows.len];
-            for (scaled, value) in packed[row * rows.len..].iter_mut().zip(from) {
-                scaled.write(value.times(self.0));
-            }
-        }
-        // SAFETY: the loops have written every element.
-        unsafe { std::slice::from_raw_parts(packed.as_ptr().cast(), packed.len()) }
-    }
-
-    /// Takes plain values, so that the unscaled path does not lay a `Place` out in memory for it.
-    #[inline(never)]
-    fn run_scaled(
-        scale: T,
-        from: &[T],
-        window: &OwnedWindow,
-        rank: usize,
-        at: usize,
-    ) -> Result<()> {
-        let mut scratch = [const { MaybeUninit::uninit() }; SCRATCH];
-        from.chunks(SCRATCH).enumerate().try_for_each(|(index, chunk)| {
-            let row = Rows { len: chunk.len(), count: 1, stride: [0; 2] };
-            let scaled = Accumulate(scale, chunk).scaled(0, row, &mut scratch);
-            window.add(scaled, rank, at + index * size_of::<[T; SCRATCH]>())
-        })
-    }
-
-    fn rows_scaled(&self, local: usize, rows: Rows, place: Place) -> Result<()> {
-        let (mut scratch, batch) = ([const { MaybeUninit::uninit() }; SCRATCH], SCRATCH / rows.len);
-        (0..rows.count).step_by(batch).try_for_each(|done| {
-            let mut part = Rows { count: batch.min(rows.count - done), ..rows };
-            let scaled = self.scaled(local + done * rows.stride[LOCAL], part, &mut scratch);
-            part.stride[LOCAL] = rows.len;
-            add_rows(scaled, 0, part, place.skip::<T>(done * rows.stride[REMOTE]))
-        })
-    }
-}
-
-#[inline]
-fn add_rows<T: Scalar>(from: &[T], local: usize, rows: Rows, place: Place) -> Result<()> {
-    // SAFETY: the rows lie in the slice, which holds such elements and is only read.
-    rows.typed(from, local, T::ELEMENT, place, |from, to| unsafe {
-        place.entry.window.accumulate(from, to, Op::Sum)
-    })
-}
 
 impl<T: Scalar> Motion<T> for Accumulate<'_, T> {
     const KIND: Kind = Kind::Accumulate;
@@ -175,24 +81,112 @@ impl<T: Scalar> Motion<T> for Accumulate<'_, T> {
 
     #[inline(always)]
     fn run(&self, local: usize, len: usize, place: Place, _: &mut Fetches) -> Result<()> {
-        let (scale, window, rank) = (self.0, &*place.entry.window, place.rank);
+        let (scale, window, rank) = (self.0, place.raw(), place.rank);
         match &self.1[local..][..len] {
-            from if scale == T::ONE => window.add(from, rank, place.displacement),
-            [one] => window.add(&[one.times(scale)], rank, place.displacement),
-            from => Self::run_scaled(scale, from, window, rank, place.displacement),
+            from if scale == T::ONE => add(from, window, rank, place.displacement),
+            [one] => add(&[one.times(scale)], window, rank, place.displacement),
+            from => add_scaled(scale, from, window, rank, place.displacement),
         }
     }
 
     #[inline]
-    fn rows(&self, local: usize, rows: Rows, place: Place, fetches: &mut Fetches) -> Result<()> {
-        if self.0 == T::ONE {
-            add_rows(self.1, local, rows, place)
-        } else if rows.len <= SCRATCH / 2 {
-            self.rows_scaled(local, rows, place)
-        } else {
-            self.row_by_row(local, rows, place, fetches)
+    unsafe fn rows(
+        &self,
+        len: usize,
+        levels: &[Level],
+        place: Place,
+        _: &mut Fetches,
+    ) -> Result<()> {
+        match self.0 == T::ONE {
+            true => add_rows(self.1, len, levels, place),
+            false => add_scaled_rows(self.0, self.1, len, levels, place),
         }
     }
+}
+
+#[inline(always)]
+fn add<T: Scalar>(from: &[T], window: &raw::Window, rank: usize, at: usize) -> Result<()> {
+    // SAFETY: the slice holds that many such elements, and is free again when the call returns.
+    unsafe {
+        window.accumulate_elements(from.as_ptr().cast(), from.len(), T::ELEMENT, Op::Sum, rank, at)
+    }
+}
+
+/// # Safety
+/// The rows lie in `from`.
+#[inline]
+unsafe fn add_rows<T: Scalar>(
+    from: &[T],
+    len: usize,
+    levels: &[Level],
+    place: Place,
+) -> Result<()> {
+    let (from, len, Place { rank, displacement, .. }) =
+        (from.as_ptr().cast(), len * size_of::<T>(), place);
+    place.raw().accumulate_strided(from, len, levels, T::ELEMENT, Op::Sum, rank, displacement)
+}
+
+/// Takes plain values, so that the unscaled path does not lay a `Place` out in memory for it.
+#[inline(never)]
+fn add_scaled<T: Scalar>(
+    scale: T,
+    from: &[T],
+    window: &raw::Window,
+    rank: usize,
+    at: usize,
+) -> Result<()> {
+    let mut scratch = [const { MaybeUninit::uninit() }; SCRATCH];
+    from.chunks(SCRATCH).enumerate().try_for_each(|(index, chunk)| {
+        let scaled = pack(scale, [chunk].into_iter(), &mut scratch);
+        add(scaled, window, rank, at + index * size_of::<[T; SCRATCH]>())
+    })
+}
+
+/// Short rows are scaled several at a time, and go to the window together.
+fn add_scaled_rows<T: Scalar>(
+    scale: T,
+    from: &[T],
+    len: usize,
+    levels: &[Level],
+    place: Place,
+) -> Result<()> {
+    let Some((&slowest, faster)) = levels.split_last() else {
+        return add_scaled(scale, &from[..len], place.raw(), place.rank, place.displacement);
+    };
+    let from_step = |step: usize| &from[step * (slowest.origin_stride as usize / size_of::<T>())..];
+    let place_of = |step: usize| place.skip::<u8>(step * slowest.target_stride as usize);
+    if !faster.is_empty() || len > SCRATCH / 2 {
+        return (0..slowest.count).try_for_each(|step| {
+            add_scaled_rows(scale, from_step(step), len, faster, place_of(step))
+        });
+    }
+    let (mut scratch, batch) = ([const { MaybeUninit::uninit() }; SCRATCH], SCRATCH / len);
+    (0..slowest.count).step_by(batch).try_for_each(|first| {
+        let count = batch.min(slowest.count - first);
+        let scaled =
+            pack(scale, (first..first + count).map(|row| &from_step(row)[..len]), &mut scratch);
+        let packed = Level { count, origin_stride: (len * size_of::<T>()) as isize, ..slowest };
+        // SAFETY: that many rows have just been packed.
+        unsafe { add_rows(scaled, len, &[packed], place_of(first)) }
+    })
+}
+
+/// Scales `rows` and packs them into `scratch`, which they fit in.
+#[inline(always)]
+fn pack<'r, 's, T: Scalar>(
+    scale: T,
+    rows: impl Iterator<Item = &'r [T]>,
+    scratch: &'s mut [MaybeUninit<T>],
+) -> &'s [T] {
+    let mut len = 0;
+    for row in rows {
+        for (scaled, value) in scratch[len..][..row.len()].iter_mut().zip(row) {
+            scaled.write(value.times(scale));
+        }
+        len += row.len();
+    }
+    // SAFETY: the loops have written that many elements.
+    unsafe { std::slice::from_raw_parts(scratch.as_ptr().cast(), len) }
 }
 
 pub(super) struct Get<T>(*mut [T]);
@@ -226,22 +220,24 @@ impl<T: Plain> Motion<T> for Get<T> {
     #[inline(always)]
     fn run(&self, local: usize, len: usize, place: Place, fetches: &mut Fetches) -> Result<()> {
         assert!(local <= self.0.len() && len <= self.0.len() - local);
-        let (to, window) = (self.0.cast::<T>().wrapping_add(local).cast(), &place.entry.window);
+        let (to, len) = (self.0.cast::<T>().wrapping_add(local).cast(), len * size_of::<T>());
         // SAFETY: the range is in the buffer, which outlives `fetches`, and any bytes are a `T`.
-        let fetch =
-            unsafe { window.get_bytes(to, len * size_of::<T>(), place.rank, place.displacement) }?;
-        fetches.push(window, fetch);
+        let request = unsafe { place.raw().get_bytes(to, len, place.rank, place.displacement) }?;
+        fetches.push(&place.entry.window, request);
         Ok(())
     }
 
     #[inline]
-    fn rows(&self, local: usize, rows: Rows, place: Place, fetches: &mut Fetches) -> Result<()> {
-        let window = &place.entry.window;
-        // SAFETY: as in `run`.
-        let fetch = rows.typed(self.0, local, Element::Byte, place, |to, from| unsafe {
-            window.get(to, from)
-        })?;
-        fetches.push(window, fetch);
+    unsafe fn rows(
+        &self,
+        len: usize,
+        levels: &[Level],
+        place: Place,
+        fetches: &mut Fetches,
+    ) -> Result<()> {
+        let (to, len) = (self.0.cast(), len * size_of::<T>());
+        let request = place.raw().get_strided(to, len, levels, place.rank, place.displacement)?;
+        fetches.push(&place.entry.window, request);
         Ok(())
     }
 }

@@ -1,11 +1,11 @@
 //! Non-blocking gets. The handle owns the buffer, so forgetting it leaks the buffer and harms nothing.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::LocalBuffer;
 use super::motion::Get;
-use super::window::OwnedWindow;
-use crate::raw::Request;
+use super::window::{self, Window};
+use crate::raw::{Engine, Request};
 use crate::{Plain, Result};
 
 mod sealed {
@@ -71,27 +71,38 @@ impl<B> Pending<B> {
 
 /// Fetches under way. Once this has been dropped, none of them writes to its buffer any more.
 #[derive(Default)]
-pub(super) struct Fetches(Vec<(Arc<OwnedWindow>, Request)>);
+pub(super) struct Fetches(Vec<Fetch>);
+
+struct Fetch {
+    /// A window that has ended has completed or cancelled its fetches, and the engine says which.
+    window: Weak<Window>,
+    engine: Engine,
+    request: Request,
+}
 
 impl Fetches {
     #[inline(always)]
-    pub fn push(&mut self, window: &Arc<OwnedWindow>, fetch: Request) {
-        if !fetch.is_known_done() {
-            self.0.push((window.clone(), fetch));
+    pub fn push(&mut self, window: &Arc<Window>, request: Request) {
+        if !request.is_known_done() {
+            let engine = window::raw(window).engine().clone();
+            self.0.push(Fetch { window: Arc::downgrade(window), engine, request });
         }
     }
 
     #[inline]
     pub fn finish(&mut self) -> Result<()> {
-        while let Some((window, fetch)) = self.0.pop() {
-            window.finish(fetch)?;
+        while let Some(Fetch { window, engine, request }) = self.0.pop() {
+            match window.upgrade() {
+                Some(window) => window::raw(&window).finish_fetch(request),
+                None => engine.wait(request),
+            }?;
         }
         Ok(())
     }
 
     fn test(&mut self) -> Result<bool> {
-        while let Some((window, fetch)) = self.0.last() {
-            if !window.engine().test(*fetch)? {
+        while let Some(fetch) = self.0.last() {
+            if !fetch.engine.test(fetch.request)? {
                 return Ok(false);
             }
             self.0.pop();

@@ -100,7 +100,7 @@ impl<T> fmt::Debug for GlobalPtr<T> {
 
 // SAFETY: integers without padding; every use checks their values.
 unsafe impl<T> Zeroable for GlobalPtr<T> {}
-// SAFETY: as above.
+// SAFETY: it is `repr(C)` and `Copy`, and any bits are valid for its integers.
 unsafe impl<T: 'static> Pod for GlobalPtr<T> {}
 
 /// The slice that a pointer lies in, from [`Armci::lookup`](super::Armci::lookup).

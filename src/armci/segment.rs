@@ -7,16 +7,16 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
 use super::directory::Slice;
-use super::window::{ALIGNMENT, OwnedWindow, bytes_of, error};
+use super::window::{self, Window, bytes_of};
 use super::{Armci, GlobalPtr};
-use crate::raw::{Communicator, ErrorClass};
-use crate::{Cells, Error, Plain, Result};
+use crate::{
+    Address, Cells, Displacement, Error, ErrorClass, LockKind, Memory, Plain, Result, World,
+};
 
 /// The most segments that one rank can have at once, counting deleted ones that are still attached.
 pub const MAX_SEGMENTS: usize = 4096;
@@ -42,25 +42,26 @@ struct Slot {
 }
 
 pub(super) struct Segments {
-    memory: Arc<OwnedWindow>,
-    tables: OwnedWindow,
+    memory: Arc<Window>,
+    tables: RefCell<crate::Window<'static, Slot>>,
     state: RefCell<State>,
 }
 
 #[derive(Default)]
 struct State {
     /// By slot, the address of each segment that this rank has created and not yet freed.
-    blocks: Vec<Option<usize>>,
+    blocks: Vec<Option<Address<u8>>>,
     deleted_slots: Vec<usize>,
     /// By segment, this rank's handles on it.
     handles: BTreeMap<u64, usize>,
 }
 
 impl Segments {
-    pub fn new(world: &Communicator) -> Result<Self> {
+    pub fn new(world: &World) -> Result<Self> {
+        let world = window::without_hints(world);
         Ok(Self {
-            memory: Arc::new(OwnedWindow::open_dynamic(world)?),
-            tables: OwnedWindow::of_tables(world, bytes_of::<Slot>(MAX_SEGMENTS))?,
+            memory: Arc::new(world.create_dynamic()?.into_open()?),
+            tables: RefCell::new(world.allocate(MAX_SEGMENTS)?),
             state: RefCell::default(),
         })
     }
@@ -72,41 +73,35 @@ impl Segments {
         index: usize,
         change: impl FnOnce(&mut Slot) -> Result<()>,
     ) -> Result<Slot> {
-        let (mut slot, at) = ([Slot::zeroed()], bytes_of::<Slot>(index));
-        self.tables.lock_table(creator)?;
-        self.tables.read(&mut slot, creator, at)?;
-        let changed = change(&mut slot[0]).and_then(|()| self.tables.write(&slot, creator, at));
-        self.tables.unlock(creator)?;
-        changed.map(|()| slot[0])
+        self.tables.borrow_mut().lock_lazily(LockKind::Exclusive, creator, |table| {
+            let mut slot = table.get_value(creator, index)?;
+            change(&mut slot)?;
+            table.put(creator, index, &[slot]).map(|()| slot)
+        })
     }
 
-    /// Makes a segment that no one has attached yet, and returns its slot's index.
-    fn create(&self, id: u64, bytes: usize) -> Result<usize> {
+    /// Makes a segment that no one has attached yet, and returns its slot's index and its memory.
+    fn create(&self, id: u64, bytes: usize) -> Result<(usize, Memory<u8>)> {
         self.reclaim()?;
         let blocks = &mut self.state.borrow_mut().blocks;
         let index = blocks.iter().position(Option::is_none).unwrap_or(blocks.len());
         if index == MAX_SEGMENTS {
-            return Err(error(
+            return Err(Error::new(
                 ErrorClass::NoMem,
-                format_args!("this rank already has {MAX_SEGMENTS} segments, which is the limit"),
+                format!("this rank already has {MAX_SEGMENTS} segments, which is the limit"),
             ));
         }
         // An empty segment gets a byte, so that it has an address of its own.
-        let block = self.memory.engine().alloc_mem_zeroed(bytes.max(1), ALIGNMENT)?;
-        // SAFETY: the block is freed only after it is detached, and is reached only as cells.
-        if let Err(cause) = unsafe { self.memory.attach(block.as_ptr(), bytes.max(1)) } {
-            // SAFETY: no one else has seen the block.
-            unsafe { self.memory.engine().free_mem(block) }?;
-            return Err(cause);
-        }
-        let address = block.as_ptr().expose_provenance();
+        let block = self.memory.world().alloc_mem(bytes.max(1))?;
+        let address = self.memory.attach(block.clone())?;
         blocks.resize(blocks.len().max(index + 1), None);
         blocks[index] = Some(address);
-        self.update(self.tables.rank(), index, |slot| {
-            *slot = Slot { id, address: address as u64, bytes: bytes as u64, attached_ranks: 0 };
+        self.update(self.memory.rank(), index, |slot| {
+            let address = address.displacement() as u64;
+            *slot = Slot { id, address, bytes: bytes as u64, attached_ranks: 0 };
             Ok(())
         })?;
-        Ok(index)
+        Ok((index, block))
     }
 
     /// Frees the deleted segments that no rank has attached any more.
@@ -114,51 +109,30 @@ impl Segments {
         let state = &mut *self.state.borrow_mut();
         for position in (0..state.deleted_slots.len()).rev() {
             let index = state.deleted_slots[position];
-            let slot = self.update(self.tables.rank(), index, |_| Ok(()))?;
+            let slot = self.update(self.memory.rank(), index, |_| Ok(()))?;
             if slot.attached_ranks == 0 {
                 state.deleted_slots.swap_remove(position);
-                if let Some(block) = state.blocks[index].take().and_then(block_at) {
-                    self.memory.detach(block.as_ptr())?;
-                    // SAFETY: the block is from `create`, and no handle on it is left on any rank.
-                    unsafe { self.memory.engine().free_mem(block) }?;
-                }
+                state.blocks[index]
+                    .take()
+                    .map(|address| self.memory.detach(address))
+                    .transpose()?;
             }
         }
         Ok(())
     }
 
-    /// Collective, except in a panic. Frees all segments. Only the first call acts.
-    pub fn close(&self) -> Result<()> {
-        let blocks = std::mem::take(&mut self.state.borrow_mut().blocks);
-        self.memory.close()?;
-        self.tables.close()?;
-        // After a panic, peers may still be using the blocks.
-        if !std::thread::panicking() {
-            for block in blocks.into_iter().flatten().filter_map(block_at) {
-                // SAFETY: the block is from `create`, and all ranks have freed its window.
-                unsafe { self.memory.engine().free_mem(block) }?;
-            }
-        }
-        Ok(())
+    /// Collective. Frees all segments.
+    pub fn free(self) -> Result<()> {
+        window::free(self.memory)?;
+        self.tables.into_inner().free()
     }
-}
-
-impl Drop for Segments {
-    fn drop(&mut self) {
-        // `Armci::finalize` reports a failure.
-        let _ = self.close();
-    }
-}
-
-fn block_at(address: usize) -> Option<NonNull<u8>> {
-    NonNull::new(std::ptr::with_exposed_provenance_mut(address))
 }
 
 #[cold]
 fn no_such_segment(Descriptor { id, creator, .. }: Descriptor) -> Error {
-    error(
+    Error::new(
         ErrorClass::Base,
-        format_args!(
+        format!(
             "rank {creator} has no segment {id:#x}: it was deleted, or the descriptor is foreign"
         ),
     )
@@ -181,13 +155,10 @@ impl Armci {
     /// ```
     pub fn memget<T: Plain>(&self, len: usize) -> Result<Segment<'_, T>> {
         let id = self.fresh_id();
-        let index = self.segments.create(id, bytes_of::<T>(len))?;
+        let (index, memory) = self.segments.create(id, bytes_of::<T>(len))?;
         let descriptor = Descriptor { id, creator: self.rank() as u64, slot: index as u64 };
-        let address = self.segments.state.borrow().blocks[index];
-        Ok(Segment {
-            base: address.and_then(block_at).expect("the block was just made"),
-            attachment: self.memat(descriptor, 0)?,
-        })
+        let creation = Creation { armci: self, index };
+        Ok(Segment { memory, creation, attachment: self.memat(descriptor, 0)? })
     }
 
     /// One-sided. Attaches a segment of any rank, `offset` elements from its start. Pointers into
@@ -210,9 +181,7 @@ impl Armci {
             }
             let len = slot.bytes as usize / bytes_of::<T>(1);
             if offset > len {
-                return Err(error(
-                    ErrorClass::RmaRange,
-                    format_args!("offset {offset} is past the end of rank {creator}'s segment of {len} elements"),
+                return Err(Error::new(ErrorClass::RmaRange, format!("offset {offset} is past the end of rank {creator}'s segment of {len} elements"),
                 ));
             }
             slot.attached_ranks += u64::from(first);
@@ -269,8 +238,9 @@ impl Armci {
 
 /// A segment that this rank has created. Dropping it deletes it.
 pub struct Segment<'a, T> {
+    memory: Memory<u8>,
+    creation: Creation<'a>,
     attachment: Attachment<'a, T>,
-    base: NonNull<u8>,
 }
 
 impl<T: Plain> Segment<'_, T> {
@@ -286,32 +256,34 @@ impl<T: Plain> Segment<'_, T> {
 
     /// Local. The segment's elements.
     pub fn local(&self) -> &Cells<T> {
-        // SAFETY: the block is aligned, holds this many elements, and is not freed while attached.
-        unsafe { Cells::at(self.base.cast(), self.attachment.len) }
+        &window::cast(&self.memory)[..self.attachment.len]
     }
 
     /// Local. Refuses new attachments. The memory stays until every rank has detached.
     pub fn delete(self) -> Result<()> {
-        let segment = std::mem::ManuallyDrop::new(self);
-        segment.refuse_attachments()?;
-        segment.attachment.armci.memdt(segment.descriptor())
+        std::mem::ManuallyDrop::new(self.creation).refuse_attachments()?;
+        self.attachment.detach()
     }
 }
 
-impl<T> Segment<'_, T> {
+/// Keeps a segment's slot open to new attachments.
+struct Creation<'a> {
+    armci: &'a Armci,
+    index: usize,
+}
+
+impl Creation<'_> {
     fn refuse_attachments(&self) -> Result<()> {
-        let Attachment { armci, descriptor, .. } = self.attachment;
-        let index = descriptor.slot as usize;
-        armci.segments.update(armci.rank(), index, |slot| {
+        self.armci.segments.update(self.armci.rank(), self.index, |slot| {
             slot.id = 0;
             Ok(())
         })?;
-        armci.segments.state.borrow_mut().deleted_slots.push(index);
+        self.armci.segments.state.borrow_mut().deleted_slots.push(self.index);
         Ok(())
     }
 }
 
-impl<T> Drop for Segment<'_, T> {
+impl Drop for Creation<'_> {
     fn drop(&mut self) {
         // After a failure the memory stays, which is safe. `delete` reports it.
         let _ = self.refuse_attachments();

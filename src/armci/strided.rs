@@ -1,20 +1,20 @@
 //! Strided transfers: a patch of a local array to or from a patch of a global one.
 
-use super::motion::{Accumulate, Completion, Get, Kind, LOCAL, Motion, Put, REMOTE, Rows};
+use smallvec::SmallVec;
+
+use super::motion::{Accumulate, Completion, Get, Motion, Put};
 use super::pending::Fetches;
 use super::vector::check_local;
-use super::window::error;
-use super::{Armci, GlobalPtr, IoSegment, OwnedBuffer, Pending, Scalar};
+use super::{Armci, GlobalPtr, OwnedBuffer, Pending, Scalar};
+use crate::raw::Level;
 use crate::{Error, ErrorClass, Plain, Result};
 
 /// The most dimensions that a [`Patch`] can have.
 pub const MAX_DIMENSIONS: usize = 8;
 
-/// With more rows than this, building datatypes costs less than a window call for each row. An
-/// accumulate's calls cost more, since each takes a lock.
-const fn few_rows(kind: Kind) -> usize {
-    if matches!(kind, Kind::Accumulate) { 6 } else { 16 }
-}
+/// Indexes the pairs that hold a figure for each side of a transfer.
+const LOCAL: usize = 0;
+const REMOTE: usize = 1;
 
 /// The shape of a strided transfer, on both sides.
 ///
@@ -35,16 +35,14 @@ const fn few_rows(kind: Kind) -> usize {
 pub struct Patch {
     row_len: usize,
     /// The outer dimensions, fastest first, without those of one step.
-    levels: [Level; MAX_DIMENSIONS - 1],
+    levels: [Dimension; MAX_DIMENSIONS - 1],
     depth: usize,
     /// For each side, the elements from its first to its last.
     span: [usize; 2],
-    /// For each side, whether each dimension steps over all the faster ones, so that no rows overlap.
-    nested: [bool; 2],
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Level {
+struct Dimension {
     count: usize,
     stride: [usize; 2],
 }
@@ -67,17 +65,16 @@ impl Patch {
         let row_len = if empty { 0 } else { counts[0] };
         let mut patch = Self {
             row_len,
-            levels: [Level { count: 1, stride: [0; 2] }; MAX_DIMENSIONS - 1],
+            levels: [Dimension { count: 1, stride: [0; 2] }; MAX_DIMENSIONS - 1],
             depth: 0,
             span: [row_len; 2],
-            nested: [true; 2],
         };
         for (level, &count) in counts[1..].iter().enumerate() {
             let stride = [local_strides[level], remote_strides[level]];
-            if !empty && count > 1 && patch.push(Level { count, stride }).is_none() {
-                return Err(error(
+            if !empty && count > 1 && patch.push(Dimension { count, stride }).is_none() {
+                return Err(Error::new(
                     ErrorClass::Count,
-                    format_args!(
+                    format!(
                         "a patch of {counts:?} with strides {local_strides:?} and {remote_strides:?} overflows"
                     ),
                 ));
@@ -87,9 +84,8 @@ impl Patch {
     }
 
     #[inline]
-    fn push(&mut self, level: Level) -> Option<()> {
+    fn push(&mut self, level: Dimension) -> Option<()> {
         for side in [LOCAL, REMOTE] {
-            self.nested[side] &= level.stride[side] >= self.span[side];
             let reach = level.stride[side].checked_mul(level.count - 1)?;
             self.span[side] = self.span[side].checked_add(reach)?;
         }
@@ -102,39 +98,13 @@ impl Patch {
         self.depth += 1;
         Some(())
     }
-
-    /// The rows of the fastest outer dimension.
-    #[inline]
-    fn plane(&self) -> Rows {
-        let Level { count, stride } = self.levels[0];
-        Rows { len: self.row_len, count, stride }
-    }
-
-    /// Where each step of the outer dimensions from `fastest` on starts, on both sides.
-    #[inline]
-    fn starts(&self, fastest: usize) -> impl Iterator<Item = [usize; 2]> + Clone {
-        let levels = &self.levels[fastest.min(self.depth)..self.depth];
-        let mut steps = [0; MAX_DIMENSIONS - 1];
-        std::iter::successors(Some([0; 2]), move |&start| {
-            let mut next = start;
-            for (level, step) in levels.iter().zip(&mut steps) {
-                if *step + 1 < level.count {
-                    *step += 1;
-                    return Some([LOCAL, REMOTE].map(|side| next[side] + level.stride[side]));
-                }
-                next = [LOCAL, REMOTE].map(|side| next[side] - *step * level.stride[side]);
-                *step = 0;
-            }
-            None
-        })
-    }
 }
 
 #[cold]
 fn misshapen(counts: usize, [local, remote]: [usize; 2]) -> Error {
-    error(
+    Error::new(
         ErrorClass::Arg,
-        format_args!(
+        format!(
             "a patch takes 1 to {MAX_DIMENSIONS} counts and one stride fewer on each side, \
              not {counts} counts with {local} local and {remote} remote strides"
         ),
@@ -225,25 +195,16 @@ impl Armci {
         check_local(patch.span[LOCAL], motion.local_len())?;
         let directory = self.directory.borrow();
         let place = directory.resolve(remote, patch.span[REMOTE])?;
-        let is_disjoint = patch.nested[if M::KIND == Kind::Get { LOCAL } else { REMOTE }];
-        if !is_disjoint && !place.slice.is_mapped {
-            let rows = patch.starts(0).map(|start| IoSegment {
-                local: start[LOCAL],
-                remote: remote.at(start[REMOTE]),
-                len: patch.row_len,
-            });
-            return self.move_vector(motion, rows, completion, fetches);
-        }
         directory.needs_fence(place);
-        let rows = patch.plane();
-        for start in patch.starts(1) {
-            let plane = place.skip::<T>(start[REMOTE]);
-            if is_disjoint && rows.count > few_rows(M::KIND) {
-                motion.rows(start[LOCAL], rows, plane, fetches)?;
-            } else {
-                motion.row_by_row(start[LOCAL], rows, plane, fetches)?;
-            }
+        // Both spans fit in memory, so no stride overflows in bytes.
+        let mut levels = SmallVec::<[Level; MAX_DIMENSIONS - 1]>::new();
+        for &Dimension { count, stride } in &patch.levels[..patch.depth] {
+            let [origin_stride, target_stride] =
+                stride.map(|stride| (stride * size_of::<T>()) as isize);
+            levels.push(Level { count, origin_stride, target_stride });
         }
+        // SAFETY: the local span has been checked against the buffer.
+        unsafe { motion.rows(patch.row_len, &levels, place, fetches) }?;
         completion.settle(M::KIND, place)
     }
 }

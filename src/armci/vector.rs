@@ -9,9 +9,8 @@ use std::ops::Range;
 use super::directory::{Place, Slice};
 use super::motion::{Accumulate, Completion, Get, Kind, Motion, Put};
 use super::pending::Fetches;
-use super::window::error;
 use super::{Armci, GlobalPtr, OwnedBuffer, Pending, Scalar, overlap};
-use crate::{ErrorClass, Plain, Result};
+use crate::{Error, ErrorClass, Plain, Result};
 
 /// One run of an I/O vector. A vector's segments may lie in different allocations and ranks.
 ///
@@ -72,7 +71,7 @@ impl Armci {
     /// One-sided. Gets each segment into `to`. Where segments overlap, the later one wins.
     pub fn get_vector<T: Plain>(&self, segments: &[IoSegment<T>], to: &mut [T]) -> Result<()> {
         Get::blocking(to, |get, fetches| {
-            self.move_vector(get, segments.iter().copied(), Completion::Blocking, fetches)
+            self.move_vector(get, segments, Completion::Blocking, fetches)
         })?;
         self.engine().progress()
     }
@@ -99,7 +98,7 @@ impl Armci {
         to: B,
     ) -> Result<Pending<B>> {
         Pending::start(to, |get, fetches| {
-            self.move_vector(get, segments.iter().copied(), Completion::AtFence, fetches)
+            self.move_vector(get, segments, Completion::AtFence, fetches)
         })
     }
 
@@ -119,38 +118,36 @@ impl Armci {
         segments: &[IoSegment<T>],
         completion: Completion,
     ) -> Result<()> {
-        self.move_vector(motion, segments.iter().copied(), completion, &mut Fetches::default())
+        self.move_vector(motion, segments, completion, &mut Fetches::default())
     }
 
-    pub(super) fn move_vector<T, M: Motion<T>>(
+    fn move_vector<T, M: Motion<T>>(
         &self,
         motion: M,
-        segments: impl Iterator<Item = IoSegment<T>> + Clone,
+        segments: &[IoSegment<T>],
         completion: Completion,
         fetches: &mut Fetches,
     ) -> Result<()> {
         let directory = self.directory.borrow();
         let mut in_call_order = true;
-        for (index, segment) in segments.clone().enumerate() {
+        for (index, segment) in segments.iter().enumerate() {
             let place = check_local(segment.local_range().end, motion.local_len())
                 .and_then(|()| directory.resolve(segment.remote, segment.len))
                 .map_err(|cause| {
-                    error(cause.class(), format_args!("I/O segment {index}: {cause}"))
+                    Error::new(cause.class(), format!("I/O segment {index}: {cause}"))
                 })?;
             directory.needs_fence(place);
             in_call_order &= place.slice.is_mapped;
         }
         let cuts = match M::KIND {
-            Kind::Put if !in_call_order => {
-                overlap::cuts(segments.clone().map(|s| s.remote_range()))
-            }
-            Kind::Get if !in_call_order => overlap::cuts(segments.clone().map(|s| s.local_range())),
+            Kind::Put if !in_call_order => overlap::cuts(segments.iter().map(|s| s.remote_range())),
+            Kind::Get if !in_call_order => overlap::cuts(segments.iter().map(|s| s.local_range())),
             // Windows keep one origin's accumulates in order.
             _ => Vec::new(),
         };
         let mut cuts = cuts.into_iter().peekable();
         let mut writes = Writes::default();
-        for (index, segment) in segments.enumerate() {
+        for (index, segment) in segments.iter().enumerate() {
             if cuts.next_if_eq(&index).is_some() {
                 fetches.finish()?;
                 writes.complete()?;
@@ -188,9 +185,9 @@ impl<'a> Writes<'a> {
 #[inline]
 pub(super) fn check_local(needed: usize, len: usize) -> Result<()> {
     if needed > len {
-        return Err(error(
+        return Err(Error::new(
             ErrorClass::Count,
-            format_args!("the transfer needs {needed} elements of a local buffer that has {len}"),
+            format!("the transfer needs {needed} elements of a local buffer that has {len}"),
         ));
     }
     Ok(())

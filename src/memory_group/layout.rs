@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use crate::armci::window::error;
 use crate::raw::ErrorClass;
 use crate::{Error, Result};
 
@@ -59,15 +58,15 @@ impl Layout {
     #[cold]
     fn refuse(&self, start: usize, end: usize) -> Error {
         if start > end {
-            return error(
+            return Error::new(
                 ErrorClass::Arg,
-                format_args!("the region {start}..{end} ends before it starts"),
+                format!("the region {start}..{end} ends before it starts"),
             );
         }
         let total = self.total_len();
-        error(
+        Error::new(
             ErrorClass::RmaRange,
-            format_args!(
+            format!(
                 "the region {start}..{end} runs past the end of a memory group of {total} elements"
             ),
         )

@@ -28,9 +28,8 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::armci::Scalar;
-use crate::armci::window::{OwnedWindow, bytes_of, error};
 use crate::raw::ErrorClass;
-use crate::{Cells, Error, Plain, Result, World};
+use crate::{Cells, Error, Hints, Op, OpenWindow, Plain, Result, World};
 use layout::{Layout, Span};
 use range_lock::RangeLocks;
 use region::Pool;
@@ -40,32 +39,30 @@ pub use region::{Region, RegionMut};
 
 /// One rank's handle on a zeroed global array of `T`. It serves one thread at a time.
 ///
-/// Dropping it is collective, like [`free`](Self::free), except during a panic: the other ranks
-/// then get errors. It prints as a summary of who holds what.
-pub struct MemoryGroup<T> {
+/// Dropping it gives up this rank's share without waiting, and after a drop in a panic the other
+/// ranks get errors. It prints as a summary of who holds what.
+pub struct MemoryGroup<T: Plain> {
     layout: Layout,
-    data: OwnedWindow,
+    data: OpenWindow<T>,
     locks: RangeLocks,
     pool: RefCell<Pool<T>>,
     /// The first failure of a release that a drop could not report.
     unreported: Cell<Option<Error>>,
-    // Last, because it keeps the engine running.
-    world: World,
 }
 
 impl<T: Plain> MemoryGroup<T> {
     /// Collective. Makes the array, with `local_len` elements on this rank. Lengths may differ, and
     /// may be zero.
     pub fn new(world: &World, local_len: usize) -> Result<Self> {
-        let ranks = world.raw();
-        let data = OwnedWindow::open(ranks, bytes_of::<T>(local_len))?;
-        let lens = (0..ranks.size()).map(|rank| Ok(data.size_of(rank)? / size_of::<T>()));
+        // The program's hints describe its own windows.
+        let world = world.with_hints(Hints::default());
+        let data = world.allocate(local_len)?.into_open()?;
+        let lens = (0..world.size()).map(|rank| data.len_of(rank));
         let lens: Vec<_> = lens.collect::<Result<_>>()?;
         Ok(Self {
-            world: world.clone(),
             layout: Layout::new(lens.into_iter()),
             data,
-            locks: RangeLocks::new(ranks)?,
+            locks: RangeLocks::new(&world)?,
             pool: RefCell::default(),
             unreported: Cell::new(None),
         })
@@ -86,11 +83,10 @@ impl<T: Plain> MemoryGroup<T> {
     /// ```
     pub fn resize(&mut self, local_len: usize) -> Result<()> {
         self.sync()?;
-        let resized = Self::new(&self.world, local_len)?;
-        let kept = self.data.size().min(resized.data.size());
-        // SAFETY: the old window's memory is readable for as long as the call takes.
-        unsafe { resized.data.put_bytes(self.data.base(), kept, self.world.rank(), 0) }?;
-        resized.data.flush(self.world.rank())?;
+        let resized = Self::new(self.data.world(), local_len)?;
+        let kept = self.local().len().min(local_len);
+        resized.data.put(self.data.rank(), 0, &self.local()[..kept])?;
+        resized.data.flush(self.data.rank())?;
         resized.pool.swap(&self.pool);
         // Freeing waits for all ranks, so every part is filled before anyone goes on.
         std::mem::replace(self, resized).free()
@@ -98,8 +94,8 @@ impl<T: Plain> MemoryGroup<T> {
 
     /// Collective. Frees the array.
     pub fn free(self) -> Result<()> {
-        self.data.close()?;
-        self.locks.close()?;
+        self.data.close()?.free()?;
+        self.locks.free()?;
         self.unreported.take().map_or(Ok(()), Err)
     }
 
@@ -110,11 +106,11 @@ impl<T: Plain> MemoryGroup<T> {
 
     /// Local. The global offsets of the part on `rank`.
     pub fn range_of(&self, rank: usize) -> Result<Range<usize>> {
-        let size = self.world.size();
+        let size = self.data.world().size();
         if rank >= size {
-            return Err(error(
+            return Err(Error::new(
                 ErrorClass::Rank,
-                format_args!("there is no rank {rank} in a memory group of {size}"),
+                format!("there is no rank {rank} in a memory group of {size}"),
             ));
         }
         Ok(self.layout.range_of(rank))
@@ -122,7 +118,7 @@ impl<T: Plain> MemoryGroup<T> {
 
     /// Local. The global offsets of this rank's part.
     pub fn local_range(&self) -> Range<usize> {
-        self.layout.range_of(self.world.rank())
+        self.layout.range_of(self.data.rank())
     }
 
     /// Local. The rank that holds the element at `offset`, if there is such an element.
@@ -151,16 +147,11 @@ impl<T: Plain> MemoryGroup<T> {
         &self,
         values: &[T],
         span: Span,
-        write: impl Fn(&OwnedWindow, &[T], usize, usize) -> Result<()>,
+        write: impl Fn(usize, usize, &[T]) -> Result<()>,
     ) -> Result<()> {
         for piece in span.pieces() {
             let is_whole = piece.in_region.len() == values.len();
-            write(
-                &self.data,
-                &values[piece.in_region],
-                piece.rank,
-                piece.in_part * size_of::<T>(),
-            )?;
+            write(piece.rank, piece.in_part, &values[piece.in_region])?;
             if is_whole {
                 return self.data.flush(piece.rank);
             }
@@ -176,32 +167,34 @@ impl<T: Scalar> MemoryGroup<T> {
     /// Each element's sum is atomic against all other sum reductions. It takes no region lock.
     pub fn sum_reduction(&self, values: &[T], offset: usize) -> Result<()> {
         let span = self.layout.span(offset..offset.saturating_add(values.len()))?;
-        self.scatter(values, span, OwnedWindow::add)
+        self.scatter(values, span, |rank, at, values| {
+            self.data.accumulate(rank, at, values, Op::Sum)
+        })
     }
 
     /// One-sided. As [`sum_reduction`](Self::sum_reduction), at `offset` within the part of `rank`.
     pub fn sum_reduction_on_node(&self, values: &[T], offset: usize, rank: usize) -> Result<()> {
         let (part, len) = (self.range_of(rank)?, values.len());
         if offset.saturating_add(len) > part.len() {
-            return Err(error(
+            return Err(Error::new(
                 ErrorClass::RmaRange,
-                format_args!(
+                format!(
                     "{len} elements at offset {offset} run past the end of rank {rank}'s part of {}",
                     part.len()
                 ),
             ));
         }
-        self.data.add(values, rank, bytes_of::<T>(offset))?;
+        self.data.accumulate(rank, offset, values, Op::Sum)?;
         self.data.flush(rank)
     }
 }
 
 impl<T: Plain> fmt::Display for MemoryGroup<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (len, size, ranks) = (self.total_len(), size_of::<T>(), self.world.size());
+        let (len, size, ranks) = (self.total_len(), size_of::<T>(), self.data.world().size());
         writeln!(f, "memory group: {len} elements of {size} bytes on {ranks} ranks")?;
         for rank in 0..ranks {
-            let here = if rank == self.world.rank() { " (local)" } else { "" };
+            let here = if rank == self.data.rank() { " (local)" } else { "" };
             writeln!(f, "  rank {rank}: {:?}{here}", self.layout.range_of(rank))?;
         }
         write!(f, "  {}", self.pool.borrow())

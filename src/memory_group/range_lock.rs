@@ -19,9 +19,8 @@ use std::time::{Duration, Instant};
 use bytemuck::{Pod, Zeroable};
 
 use super::layout::Span;
-use crate::Result;
-use crate::armci::window::{OwnedWindow, bytes_of, error};
-use crate::raw::{Communicator, ErrorClass, Signal};
+use crate::raw::{self, Assertions};
+use crate::{Error, ErrorClass, LockKind, OpenWindow, Plain, Result, Signal, Window, World};
 
 /// The most read-write regions of one memory group that a rank can hold at once.
 pub const MAX_LOCKED_REGIONS: usize = 256;
@@ -81,7 +80,7 @@ impl Table {
 }
 
 pub(super) struct RangeLocks {
-    tables: OwnedWindow,
+    tables: Window<'static, u8>,
     state: RefCell<State>,
 }
 
@@ -96,33 +95,33 @@ struct State {
 }
 
 impl RangeLocks {
-    pub fn new(ranks: &Communicator) -> Result<Self> {
-        let bytes = CLAIMS_AT + bytes_of::<Claim>(ranks.size() * MAX_LOCKED_REGIONS);
-        Ok(Self { tables: OwnedWindow::of_tables(ranks, bytes)?, state: RefCell::default() })
+    pub fn new(ranks: &World) -> Result<Self> {
+        let bytes = CLAIMS_AT + size_of::<Claim>() * ranks.size() * MAX_LOCKED_REGIONS;
+        Ok(Self { tables: ranks.allocate(bytes)?, state: RefCell::default() })
     }
 
-    pub fn close(&self) -> Result<()> {
-        self.tables.close()
+    pub fn free(self) -> Result<()> {
+        self.tables.free()
     }
 
-    /// Waits for `span`, which is not empty. Wake-ups come on a counter of `bells`, which is open to
+    /// Waits for `span`, which is not empty. Wake-ups come on a counter of `data`, which is open to
     /// every rank.
-    pub fn acquire(&self, bells: &OwnedWindow, span: Span) -> Result<()> {
+    pub fn acquire(&self, data: &OpenWindow<impl Plain>, span: Span) -> Result<()> {
         let State { held, copies, wake_ups } = &mut *self.state.borrow_mut();
         let mut claim = self.claim(span, if held.is_empty() { WAITING_POLITELY } else { WAITING });
         if let Some(Claim { start, end, .. }) = held.iter().find(|other| other.overlaps(&claim)) {
             let range = span.start..span.end;
-            return Err(error(
+            return Err(Error::new(
                 ErrorClass::RmaSync,
-                format_args!(
+                format!(
                     "the read-write region {range:?} overlaps {start}..{end}, which this rank holds, and would wait for itself"
                 ),
             ));
         }
         if held.len() == MAX_LOCKED_REGIONS {
-            return Err(error(
+            return Err(Error::new(
                 ErrorClass::NoMem,
-                format_args!(
+                format!(
                     "this rank already holds {MAX_LOCKED_REGIONS} read-write regions, which is the limit"
                 ),
             ));
@@ -135,18 +134,20 @@ impl RangeLocks {
                 return Ok(());
             }
             if let Some(&pause) = pause {
-                bells.wait_counter(WAKE_UPS, u64::MAX, Some(Duration::from_micros(pause)))?;
-                *wake_ups = bells.counter(WAKE_UPS)?;
+                data.wait_counter_within(WAKE_UPS, u64::MAX, Duration::from_micros(pause))?;
+                *wake_ups = data.counter(WAKE_UPS)?;
                 continue;
             }
             let patience = (claim.state == WAITING_POLITELY).then(|| {
                 let now = Instant::now();
                 polite_until.get_or_insert(now + PATIENCE).saturating_duration_since(now)
             });
-            if !bells.wait_counter(WAKE_UPS, *wake_ups + 1, patience)? {
-                claim.state = WAITING;
+            match patience {
+                None => data.wait_counter(WAKE_UPS, *wake_ups + 1)?,
+                Some(limit) if data.wait_counter_within(WAKE_UPS, *wake_ups + 1, limit)? => {}
+                Some(_) => claim.state = WAITING,
             }
-            *wake_ups = bells.counter(WAKE_UPS)?;
+            *wake_ups = data.counter(WAKE_UPS)?;
         }
     }
 
@@ -169,7 +170,7 @@ impl RangeLocks {
             is_granted &= !copies[index].holds_up(&waiting);
         }
         if !is_granted && !queues {
-            return span.owners().try_for_each(|owner| self.tables.unlock(owner)).map(|()| false);
+            return span.owners().try_for_each(|owner| self.tables().unlock(owner)).map(|()| false);
         }
         let claim = if is_granted { &granted } else { &waiting };
         for (owner, table) in span.owners().zip(copies) {
@@ -180,7 +181,7 @@ impl RangeLocks {
         Ok(is_granted)
     }
 
-    pub fn release(&self, bells: &OwnedWindow, span: Span) -> Result<()> {
+    pub fn release(&self, data: &OpenWindow<impl Plain>, span: Span) -> Result<()> {
         let State { held, copies, .. } = &mut *self.state.borrow_mut();
         let (claim, table) = (self.claim(span, GRANTED), &mut copies[0]);
         held.retain(|other| !other.is(&claim));
@@ -197,36 +198,57 @@ impl RangeLocks {
             self.unlock_with_count(owner, count - 1)?;
             for waiter in table.0.iter().filter(|other| other.overlaps(&claim)) {
                 if !table.holds_up(waiter) {
-                    bells.notify(waiter.rank as usize, Signal::Counter(WAKE_UPS))?;
+                    data.notify(waiter.rank as usize, Signal::Counter(WAKE_UPS))?;
                 }
             }
         }
         Ok(())
     }
 
+    /// The raw layer, since a claim takes each table's lock only once it has read the one before.
+    #[inline(always)]
+    fn tables(&self) -> &raw::Window {
+        // SAFETY: every lock taken here is released in the same call, unless a rank is lost.
+        unsafe { self.tables.raw() }
+    }
+
+    #[inline(always)]
+    fn read<T: Pod>(&self, to: &mut [T], owner: usize, at: usize) -> Result<()> {
+        let (address, len) = (to.as_mut_ptr().cast(), size_of_val(to));
+        // SAFETY: any bytes are a `T`, and nothing writes to the slice once the wait has ended.
+        self.tables().fetch_blocking(|tables| unsafe { tables.get_bytes(address, len, owner, at) })
+    }
+
+    #[inline(always)]
+    fn write<T: Pod>(&self, from: &[T], owner: usize, at: usize) -> Result<()> {
+        // SAFETY: the slice is readable, and a put is done with it when the call returns.
+        unsafe { self.tables().put_bytes(from.as_ptr().cast(), size_of_val(from), owner, at) }
+    }
+
+    /// The lock is held for certain once the count has come.
     #[inline(always)]
     fn lock_and_count(&self, owner: usize) -> Result<usize> {
-        self.tables.lock_table(owner)?;
+        self.tables().lock(LockKind::Exclusive, owner, Assertions::empty())?;
         let mut count = [0_u64];
-        self.tables.read(&mut count, owner, 0)?;
+        self.read(&mut count, owner, 0)?;
         Ok(count[0] as usize)
     }
 
     #[inline(always)]
     fn load(&self, owner: usize, count: usize, Table(claims): &mut Table) -> Result<()> {
         claims.resize(count, Claim::zeroed());
-        if count == 0 { Ok(()) } else { self.tables.read(claims, owner, CLAIMS_AT) }
+        if count == 0 { Ok(()) } else { self.read(claims, owner, CLAIMS_AT) }
     }
 
     #[inline(always)]
     fn store(&self, owner: usize, place: usize, claims: &[Claim]) -> Result<()> {
-        self.tables.write(claims, owner, CLAIMS_AT + bytes_of::<Claim>(place))
+        self.write(claims, owner, CLAIMS_AT + size_of::<Claim>() * place)
     }
 
     #[inline(always)]
     fn unlock_with_count(&self, owner: usize, count: usize) -> Result<()> {
-        self.tables.write(&[count as u64], owner, 0)?;
-        self.tables.unlock(owner)
+        self.write(&[count as u64], owner, 0)?;
+        self.tables().unlock(owner)
     }
 
     fn claim(&self, span: Span, state: u32) -> Claim {

@@ -5,9 +5,8 @@ use std::ops::{Deref, DerefMut, Range};
 
 use super::MemoryGroup;
 use super::layout::Span;
-use crate::armci::window::{OwnedWindow, bytes_of, error};
 use crate::raw::ErrorClass;
-use crate::{Plain, Result};
+use crate::{Error, Plain, Result};
 
 /// Buffers that are not in use. It grows to the most regions that were ever out at once.
 pub(super) struct Pool<T> {
@@ -40,9 +39,12 @@ impl<T: Plain> Pool<T> {
         match best.map(|index| self.idle.swap_remove(index)) {
             Some(buffer) if buffer.len() >= len => Ok(buffer),
             _ => bytemuck::try_zeroed_vec(len).map_err(|()| {
-                error(
+                Error::new(
                     ErrorClass::NoMem,
-                    format_args!("no memory for a region of {} bytes", bytes_of::<T>(len)),
+                    format!(
+                        "no memory for a region of {} bytes",
+                        len.saturating_mul(size_of::<T>())
+                    ),
                 )
             }),
         }
@@ -120,24 +122,21 @@ impl<T: Plain> Region<'_, T> {
     /// Asks all owners at once, and then waits for them.
     #[inline(always)]
     fn fetch(&mut self) -> Result<()> {
-        let (data, buffer) = (&self.group.data, self.buffer.as_mut_ptr());
-        data.abandon_unless_ok(|| {
-            let mut under_way = false;
-            for piece in self.span.pieces() {
-                let to = buffer.wrapping_add(piece.in_region.start).cast();
-                let (bytes, at) =
-                    (bytes_of::<T>(piece.in_region.len()), bytes_of::<T>(piece.in_part));
-                // SAFETY: the piece lies in the buffer, any bytes are a `T`, and the get is flushed
-                // or cancelled before the buffer is used again.
-                under_way |= !unsafe { data.get_bytes(to, bytes, piece.rank, at) }?.is_known_done();
+        let (data, span) = (&self.group.data, self.span);
+        let mut rest = &mut self.buffer[..span.len()];
+        match span.pieces().next() {
+            Some(piece) if piece.in_region.len() == span.len() => {
+                data.get(piece.rank, piece.in_part, rest)
             }
-            if under_way {
-                data.flush_local_all()?;
-            }
-            Ok(())
-        })?;
-        // A rank may be polling for a write that it has to serve.
-        data.engine().progress()
+            _ => data.batch(|batch| {
+                span.pieces().try_for_each(|piece| {
+                    let into = rest
+                        .split_off_mut(..piece.in_region.len())
+                        .expect("the pieces fill the span");
+                    batch.get_deferred(piece.rank, piece.in_part, into).map(drop)
+                })
+            }),
+        }
     }
 }
 
@@ -170,7 +169,8 @@ impl<T: Plain> RegionMut<'_, T> {
         let Region { group, span, .. } = self.region;
         let mut written = Ok(());
         if std::mem::take(&mut self.to_write_back) {
-            written = group.scatter(&self.region, span, OwnedWindow::write);
+            written = group
+                .scatter(&self.region, span, |rank, at, values| group.data.put(rank, at, values));
         }
         if std::mem::take(&mut self.locked) {
             group.locks.release(&group.data, span)?;

@@ -40,8 +40,7 @@ impl<T: Number> Symmetric<'_, T> {
         value: T,
         pe: usize,
     ) -> Result<()> {
-        // SAFETY: by the caller's promise.
-        unsafe { self.start_fetch_and_op(old, index, op, value, pe) }.map(drop)
+        self.start_fetch_and_op(old, index, op, value, pe).map(drop)
     }
 
     /// Atomically stores `new` in an element of `pe` if it is `expected`, and returns the old one.
@@ -69,8 +68,7 @@ impl<T: Number> Symmetric<'_, T> {
         new: T,
         pe: usize,
     ) -> Result<()> {
-        // SAFETY: by the caller's promise.
-        unsafe { self.start_compare_swap(old, index, expected, new, pe) }.map(drop)
+        self.start_compare_swap(old, index, expected, new, pe).map(drop)
     }
 
     /// Atomically reads an element of `pe`. One-sided.

@@ -44,21 +44,6 @@ impl<'s> Context<'s> {
         }
     }
 
-    /// A short cut for bindings that work on addresses: where `pe` has these elements, if a plain
-    /// copy is all that a put or get of them needs. After `None`, go through
-    /// [`locate`](Self::locate), which also reports what is wrong. Local.
-    #[inline(always)]
-    pub fn direct<T>(self, address: *const T, len: usize, pe: usize) -> Option<*mut T> {
-        if self.team.is_some() || self.shmem.trace.selects(Category::Rma) || !address.is_aligned() {
-            return None;
-        }
-        let (segment, offset) =
-            self.shmem.segments.find(address.addr(), len.checked_mul(size_of::<T>())?)?;
-        (segment.writable && pe < segment.n_pes())
-            .then(|| segment.mapped(offset, pe))?
-            .map(<*mut u8>::cast)
-    }
-
     /// The same context inside or outside a batch, which is OpenSHMEM's session. In a batch, puts and
     /// atomics for another node may be held back and sent together, as those of
     /// [`put_nbi`](Symmetric::put_nbi) are. Local.
@@ -102,7 +87,7 @@ fn not_symmetric(address: usize, size: usize, alignment: usize) -> Error {
 }
 
 #[cold]
-pub(super) fn no_such_pe(routine: &str, pe: usize, n_pes: usize) -> Error {
+fn no_such_pe(routine: &str, pe: usize, n_pes: usize) -> Error {
     // A negative number from C shows as it was written.
     let message =
         format!("{routine} was given PE {}, but the PEs are 0 to {}", pe as isize, n_pes - 1);

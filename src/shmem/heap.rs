@@ -1,10 +1,10 @@
 //! The symmetric heap. Every PE runs the same allocator on the same requests, so all get the same
 //! offsets. It grows by a segment as large as all before it; pages cost nothing until touched.
 
-use super::mailbox::Routine;
+use super::collective::Routine;
 use super::segment::Segment;
 use super::{Category, Shmem, Symmetric};
-use crate::raw::{ErrorClass, racing_copy};
+use crate::raw::{Communicator, ErrorClass, racing_copy};
 use crate::{Error, Result};
 use bytemuck::Pod;
 use std::collections::BTreeMap;
@@ -75,6 +75,20 @@ fn granules(size: usize) -> usize {
 }
 
 impl Heap {
+    /// A heap of at least `size` bytes, and its first segment. Collective.
+    pub fn start(pes: &Communicator, size: usize) -> Result<(Self, Segment)> {
+        let size = size.clamp(FIRST_SIZE, MAX_SIZE).next_multiple_of(page_size());
+        let (mut heap, segment) = (Self::default(), Segment::allocate(pes, size, page_size())?);
+        heap.add(&segment, page_size());
+        Ok((heap, segment))
+    }
+
+    fn add(&mut self, &Segment { start, len, .. }: &Segment, alignment: usize) {
+        let mut offsets = Allocator::new(page_size());
+        offsets.add(0..len);
+        self.chunks.push(Chunk { start, len, alignment, offsets });
+    }
+
     fn take(&mut self, size: usize, reserved: usize, alignment: usize) -> Option<Allocation> {
         let (index, piece) = self.chunks.iter_mut().enumerate().find_map(|(index, chunk)| {
             let offsets = (chunk.alignment >= alignment).then_some(&mut chunk.offsets)?;
@@ -186,10 +200,6 @@ impl Shmem {
         let mut blocks: Vec<_> = self.heap().live.values().map(|block| block.allocation).collect();
         blocks.sort_by_key(|block| block.number);
         blocks
-    }
-
-    pub(super) fn start_heap(&self) -> Result<()> {
-        self.grow(self.settings.symmetric_size.clamp(FIRST_SIZE, MAX_SIZE), GRANULE)
     }
 
     fn heap(&self) -> MutexGuard<'_, Heap> {
@@ -305,9 +315,7 @@ impl Shmem {
             (size.max(1).next_multiple_of(page_size()), alignment.max(page_size()));
         let segment =
             self.segments.add(|| Segment::allocate(&self.communicator, size, alignment))?;
-        let mut offsets = Allocator::new(page_size());
-        offsets.add(0..size);
-        self.heap().chunks.push(Chunk { start: segment.start, len: size, alignment, offsets });
+        self.heap().add(segment, alignment);
         self.trace.event(Category::Memory, || format!("the heap grew by {size} bytes"));
         // The segment is in every PE's table before any PE uses it.
         self.world().sync()

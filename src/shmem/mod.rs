@@ -24,7 +24,6 @@ mod context;
 mod globals;
 mod heap;
 mod lock;
-mod mailbox;
 mod segment;
 mod settings;
 mod strided;
@@ -36,7 +35,7 @@ mod wait;
 pub use context::Context;
 pub use heap::Allocation;
 pub use lock::Lock;
-pub use settings::{Algorithm, Settings};
+pub use settings::Settings;
 pub use strided::{Blocks, Strides};
 pub use symmetric::{Signal, Symmetric};
 pub use team::Team;
@@ -46,7 +45,6 @@ pub use wait::Watch;
 use crate::raw::{Communicator, Engine};
 use crate::{Result, World};
 use heap::Heap;
-use mailbox::Routine;
 use segment::Segments;
 use std::sync::Mutex;
 use std::time::Instant;
@@ -85,20 +83,21 @@ impl Shmem {
 
     /// Starts OpenSHMEM with settings that all PEs give alike. Collective.
     pub fn init_with(world: &World, settings: Settings) -> Result<Self> {
-        let communicator = world.raw().duplicate()?;
-        settings.check_alike(&communicator)?;
+        settings.check_alike(world.raw())?;
+        let (heap, first) = Heap::start(world.raw(), settings.symmetric_size)?;
+        // A PE that drops out abandons its windows, which then ends the collectives of every team.
+        let communicator = first.window().communicator()?;
         let shmem = Self {
-            segments: Segments::new(),
-            heap: Mutex::default(),
+            teams: Teams::new(&communicator, &first)?,
+            segments: Segments::new(first),
+            heap: Mutex::new(heap),
             heap_turn: Mutex::default(),
-            teams: Teams::new(&communicator)?,
             trace: Trace::new(&settings.trace, communicator.rank()),
             communicator,
             settings,
             started: Instant::now(),
             _world: world.clone(),
         };
-        shmem.start_heap()?;
         if shmem.my_pe() == 0 {
             eprint!("{}", shmem.settings.report(shmem.n_pes()));
         }
@@ -109,13 +108,12 @@ impl Shmem {
     /// Completes all operations and releases the heap and the teams. Collective.
     pub fn finalize(self) -> Result<()> {
         self.quiet()?;
-        self.world().sync_in(Routine::Finalize)?;
+        self.communicator.greatest("finalize", [])?;
         if self.settings.leaks && self.my_pe() == 0 {
             self.allocations().iter().for_each(|block| {
                 crate::raw::report_line(format_args!("shmem: never freed: {block}"))
             });
         }
-        self.teams.free();
         self.trace.event(Category::Init, || "finalized".into());
         self.segments.free()
     }

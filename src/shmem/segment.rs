@@ -1,15 +1,14 @@
 //! Stretches of symmetric memory, each a window, and the table that finds one by address.
 //!
-//! A PE whose part is mapped here is reached by loads and stores, any other through the window.
 //! Segments are only ever added, so the table is read without a lock, and a mapping stays valid
 //! for as long as the table does.
 
 use crate::raw::{
-    Assertions, Communicator, ErrorClass, Hints, Request, TableKind, Window, racing_copy,
+    Assertions, Communicator, ErrorClass, Hints, Level, Request, Window, racing_copy,
 };
 use crate::{Error, Result};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering, fence};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// The heap doubles as it grows, so this many outlast any memory.
 const MAX_SEGMENTS: usize = 64;
@@ -19,8 +18,9 @@ pub(super) struct Segment {
     pub start: usize,
     pub len: usize,
     pub writable: bool,
-    /// Where each PE's part is mapped here, or 0.
-    mapped: Box<[usize]>,
+    pub n_pes: usize,
+    /// Whether every PE is reached by loads and stores.
+    is_direct: bool,
     /// Constants need none: they are the same on every PE.
     window: Option<Box<Window>>,
 }
@@ -29,15 +29,12 @@ impl Segment {
     /// Takes over a window that has the same size on every PE, and opens its one epoch.
     pub fn over(window: Window) -> Result<Self> {
         window.lock_all(Assertions::NO_CHECK)?;
-        let mapped = (0..window.group().size()).map(|pe| {
-            let part = window.shared_query(Some(pe))?;
-            Ok(if part.size == 0 { 0 } else { part.base.expose_provenance() })
-        });
         Ok(Self {
             start: window.base().expose_provenance(),
             len: window.size(),
             writable: true,
-            mapped: mapped.collect::<Result<_>>()?,
+            n_pes: window.group().size(),
+            is_direct: (0..window.group().size()).all(|pe| window.is_mapped(pe)),
             window: Some(Box::new(window)),
         })
     }
@@ -51,17 +48,12 @@ impl Segment {
 
     /// Memory that holds the same bytes on every PE for ever, so that this PE's part stands for all.
     pub fn constant(start: usize, len: usize, n_pes: usize) -> Self {
-        Self { start, len, writable: false, mapped: vec![start; n_pes].into(), window: None }
-    }
-
-    #[inline(always)]
-    pub fn n_pes(&self) -> usize {
-        self.mapped.len()
+        Self { start, len, writable: false, n_pes, is_direct: true, window: None }
     }
 
     #[inline(always)]
     pub fn window(&self) -> &Window {
-        self.window.as_ref().expect("constants are mapped on every PE, and never written")
+        self.window.as_ref().expect("constants are never written, and are read on this PE")
     }
 
     #[inline(always)]
@@ -70,64 +62,39 @@ impl Segment {
     }
 
     /// Where a place in the part of `pe` can be loaded and stored, if anywhere.
-    #[inline(always)]
     pub fn mapped(&self, offset: usize, pe: usize) -> Option<*mut u8> {
-        let base = self.mapped[pe];
-        (base != 0).then(|| std::ptr::with_exposed_provenance_mut(base + offset))
+        let Some(window) = &self.window else { return Some(self.local(offset)) };
+        let part = window.shared_query(Some(pe)).ok().filter(|part| part.size > 0)?;
+        Some(part.base.wrapping_add(offset))
     }
 
+    /// Starts a get of blocks of `len` bytes, which the one level repeats if there is one.
+    ///
     /// # Safety
-    /// `from` is readable for `len` bytes, and as many from `offset` on are in this writable segment.
-    #[inline(always)]
-    pub unsafe fn put(&self, offset: usize, from: *const u8, len: usize, pe: usize) -> Result<()> {
-        // SAFETY: by the caller's promise, since every PE's part is as long as this one's.
-        unsafe {
-            let Some(to) = self.mapped(offset, pe) else {
-                return self.put_by_packet(offset, from, len, pe);
-            };
-            racing_copy(to, from, len);
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    unsafe fn put_by_packet(
-        &self,
-        at: usize,
-        from: *const u8,
-        len: usize,
-        pe: usize,
-    ) -> Result<()> {
-        // SAFETY: as for `put`.
-        unsafe { self.window().put_bytes(from, len, pe, at) }
-    }
-
-    /// # Safety
-    /// `len` bytes from `offset` on are in this segment, and `to` is writable for as many until the
+    /// The blocks from `offset` on are in this segment, and those at `to` are writable until the
     /// request is [finished](Self::finish) or the segment is completed.
     #[inline(always)]
-    pub unsafe fn get(&self, to: *mut u8, offset: usize, len: usize, pe: usize) -> Result<Request> {
-        // SAFETY: by the caller's promise, since every PE's part is as long as this one's.
-        unsafe {
-            let Some(from) = self.mapped(offset, pe) else {
-                return self.get_by_packet(to, offset, len, pe);
-            };
-            racing_copy(to, from, len);
-        }
-        transom_sync::after_signal();
-        Ok(Request::DONE)
-    }
-
-    #[inline(never)]
-    unsafe fn get_by_packet(
+    pub unsafe fn get(
         &self,
         to: *mut u8,
-        at: usize,
         len: usize,
+        level: Option<Level>,
         pe: usize,
+        offset: usize,
     ) -> Result<Request> {
-        // SAFETY: as for `get`.
-        unsafe { self.window().get_bytes(to, len, pe, at) }
+        match (&self.window, level) {
+            (Some(window), None) => window.get_bytes(to, len, pe, offset),
+            (Some(window), Some(level)) => window.get_strided(to, len, &[level], pe, offset),
+            (None, level) => {
+                let Level { count, origin_stride, target_stride } =
+                    level.unwrap_or(Level { count: 1, ..Level::default() });
+                for block in 0..count as isize {
+                    let from = self.local(offset).wrapping_offset(block * target_stride);
+                    racing_copy(to.wrapping_offset(block * origin_stride), from, len);
+                }
+                Ok(Request::DONE)
+            }
+        }
     }
 
     /// Waits for a fetch. Even after an error, nothing more is written to its buffer.
@@ -138,13 +105,19 @@ impl Segment {
 
     #[inline(never)]
     fn wait(&self, request: Request) -> Result<()> {
-        self.window().engine().wait(request).inspect_err(|_| self.window().abandon())
+        self.window().finish_fetch(request)
     }
 
-    /// Sends what is batched for `pe`: a program may compute, or spin, right after a blocking put.
+    /// Whether what this PE does to `pe` may still be on its way when the call returns.
+    #[inline(always)]
+    pub fn is_asynchronous(&self, pe: usize) -> bool {
+        !self.is_direct && !self.window().is_mapped(pe)
+    }
+
+    /// Sends what is batched for `pe`.
     #[inline(always)]
     pub fn dispatch(&self, pe: usize) -> Result<()> {
-        if self.mapped[pe] == 0 { self.poll() } else { Ok(()) }
+        if self.is_asynchronous(pe) { self.poll() } else { Ok(()) }
     }
 
     #[inline(never)]
@@ -169,8 +142,11 @@ pub(super) struct Segments {
 }
 
 impl Segments {
-    pub fn new() -> Self {
-        Self { table: [const { OnceLock::new() }; MAX_SEGMENTS], packets: AtomicBool::new(false) }
+    pub fn new(first: Segment) -> Self {
+        let packets = AtomicBool::new(!first.is_direct);
+        let table = [const { OnceLock::new() }; MAX_SEGMENTS];
+        table[0].get_or_init(|| first);
+        Self { table, packets }
     }
 
     #[inline(always)]
@@ -184,12 +160,6 @@ impl Segments {
         self.table[index].get().expect("every PE has the same segments")
     }
 
-    pub fn index_of(&self, segment: &Segment) -> usize {
-        self.iter()
-            .position(|known| std::ptr::eq(known, segment))
-            .expect("a handle of another Shmem")
-    }
-
     /// Adds the segment that `make` gives, unless the table is full.
     pub fn add(&self, make: impl FnOnce() -> Result<Segment>) -> Result<&Segment> {
         let Some(entry) = self.table.get(self.iter().count()) else {
@@ -197,7 +167,7 @@ impl Segments {
             return Err(Error::new(ErrorClass::NoMem, message));
         };
         let segment = make()?;
-        if segment.window.as_ref().is_some_and(|window| window.table() == TableKind::Generic) {
+        if !segment.is_direct {
             self.packets.store(true, Ordering::Relaxed);
         }
         Ok(entry.get_or_init(|| segment))
@@ -214,8 +184,21 @@ impl Segments {
 
     #[inline(always)]
     pub fn order(&self) -> Result<()> {
-        fence(Ordering::Release);
-        if self.packets.load(Ordering::Relaxed) { self.flush_each() } else { Ok(()) }
+        // With loads and stores alone, one window's fence orders the accesses to all.
+        if self.packets.load(Ordering::Relaxed) {
+            self.order_packets()
+        } else {
+            self.at(0).window().order()
+        }
+    }
+
+    /// A window orders only its own operations, so those on several have to be completed.
+    #[inline(never)]
+    fn order_packets(&self) -> Result<()> {
+        match self.table[1].get() {
+            None => self.at(0).window().order().and_then(|()| self.at(0).poll()),
+            Some(_) => self.flush_each(),
+        }
     }
 
     #[inline(always)]

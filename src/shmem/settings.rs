@@ -1,30 +1,8 @@
 //! The `SHMEM_*` environment variables, and the report that `SHMEM_INFO` asks for.
 
 use super::{Category, NAME, VERSION};
-use crate::raw::{Communicator, ErrorClass};
+use crate::raw::{Communicator, ErrorClass, Variable, parse_switch};
 use crate::{Error, Result};
-
-/// How the PEs of a collective pass things on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Algorithm {
-    /// The fastest way for the size and for where the PEs are.
-    #[default]
-    Auto,
-    /// One PE deals with every other. In a collect, each one does.
-    Linear,
-    /// Along a binomial tree.
-    Tree,
-}
-
-impl Algorithm {
-    /// Each algorithm under its name, in the order of the variants.
-    const NAMED: [(&str, Self); 3] =
-        [("auto", Self::Auto), ("linear", Self::Linear), ("tree", Self::Tree)];
-
-    fn name(self) -> &'static str {
-        Self::NAMED[self as usize].0
-    }
-}
 
 /// What the `SHMEM_*` environment variables set.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,13 +17,67 @@ pub struct Settings {
     pub trace: Vec<Category>,
     /// `SHMEM_LEAKS`: at the end, list the allocations that were never freed.
     pub leaks: bool,
-    /// `SHMEM_BARRIER_ALGORITHM`, for barrier and sync.
-    pub barrier: Algorithm,
-    /// `SHMEM_BROADCAST_ALGORITHM`.
-    pub broadcast: Algorithm,
-    /// `SHMEM_COLLECT_ALGORITHM`, for collect and fcollect.
-    pub collect: Algorithm,
 }
+
+const DEBUG: [Category; 3] = [Category::Init, Category::Memory, Category::Team];
+const SWITCH: &str = "on or off";
+
+const VARIABLES: &[Variable<Settings>] = &[
+    Variable {
+        name: "SHMEM_VERSION",
+        values: SWITCH,
+        purpose: "prints the version at start-up",
+        must_agree: false,
+        show: |settings| show_switch(settings.version),
+        set: |settings, text| switch(text).map(|on| settings.version = on),
+    },
+    Variable {
+        name: "SHMEM_INFO",
+        values: SWITCH,
+        purpose: "prints this table at start-up",
+        must_agree: false,
+        show: |settings| show_switch(settings.info),
+        set: |settings, text| switch(text).map(|on| settings.info = on),
+    },
+    Variable {
+        name: "SHMEM_SYMMETRIC_SIZE",
+        values: "a size such as 512M or 1.5G",
+        purpose: "the least size that the heap starts with",
+        must_agree: true,
+        show: |settings| settings.symmetric_size.to_string(),
+        set: |settings, text| size(text).map(|size| settings.symmetric_size = size),
+    },
+    Variable {
+        name: "SHMEM_TRACE",
+        values: "all, or some of init, memory, rma, atomic, sync, lock, collective and team",
+        purpose: "the routines to trace",
+        must_agree: false,
+        show: |settings| {
+            settings.trace.iter().map(|category| category.name()).collect::<Vec<_>>().join(",")
+        },
+        set: |settings, text| categories(text).map(|categories| settings.trace = categories),
+    },
+    Variable {
+        name: "SHMEM_DEBUG",
+        values: SWITCH,
+        purpose: "also traces init, memory and team",
+        must_agree: false,
+        show: |settings| {
+            show_switch(DEBUG.iter().all(|category| settings.trace.contains(category)))
+        },
+        set: |settings, text| {
+            switch(text).map(|on| settings.trace.extend(DEBUG.iter().filter(|_| on)))
+        },
+    },
+    Variable {
+        name: "SHMEM_LEAKS",
+        values: SWITCH,
+        purpose: "lists at the end what was never freed",
+        must_agree: false,
+        show: |settings| show_switch(settings.leaks),
+        set: |settings, text| switch(text).map(|on| settings.leaks = on),
+    },
+];
 
 impl Settings {
     /// Reads the environment. The older prefix `SMA_` stands in for `SHMEM_`. Local.
@@ -53,46 +85,24 @@ impl Settings {
         Self::parse(|name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
     }
 
-    fn parse(variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let lookup = |suffix: &str| {
-            ["SHMEM_", "SMA_"].into_iter().find_map(|prefix| {
-                let name = format!("{prefix}{suffix}");
-                Some(Variable { value: variable(&name).filter(|value| !value.is_empty())?, name })
-            })
-        };
-        let algorithm = |suffix| match lookup(suffix) {
-            Some(variable) => variable.choice(&variable.value, &Algorithm::NAMED),
-            None => Ok(Algorithm::Auto),
-        };
-        let switch = |suffix| lookup(suffix).is_some_and(|variable| variable.is_on());
-        let mut trace = lookup("TRACE").map_or(Ok(Vec::new()), |variable| variable.categories())?;
-        if switch("DEBUG") {
-            trace.extend([Category::Init, Category::Memory, Category::Team]);
-        }
-        Ok(Self {
-            symmetric_size: lookup("SYMMETRIC_SIZE").map_or(Ok(0), |variable| variable.size())?,
-            version: switch("VERSION"),
-            info: switch("INFO"),
-            trace,
-            leaks: switch("LEAKS"),
-            barrier: algorithm("BARRIER_ALGORITHM")?,
-            broadcast: algorithm("BROADCAST_ALGORITHM")?,
-            collect: algorithm("COLLECT_ALGORITHM")?,
-        })
+    fn parse(lookup: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        Ok(Variable::read_all(VARIABLES, |name| {
+            let newer = lookup(name).filter(|value| !value.is_empty());
+            newer.or_else(|| lookup(&name.replace("SHMEM_", "SMA_")))
+        })?)
     }
 
-    /// PEs that differed in these would wait for each other for ever.
+    /// Fails on every PE unless all agree where they must. Collective.
     pub(super) fn check_alike(&self, communicator: &Communicator) -> Result<()> {
-        let Self { symmetric_size, barrier, broadcast, collect, .. } = self;
-        let mine = format!(
-            "symmetric size {symmetric_size}, {barrier:?} barrier, {broadcast:?} broadcast and \
-             {collect:?} collect"
-        );
-        let all = communicator.allgather_varying(mine.as_bytes())?;
-        let Some(pe) = all.iter().position(|theirs| *theirs != all[0]) else { return Ok(()) };
-        let [first, other] = [0, pe].map(|pe| String::from_utf8_lossy(&all[pe]));
-        let message = format!("the SHMEM settings differ: PE 0 has {first}, PE {pe} has {other}");
-        Err(Error::new(ErrorClass::Arg, message))
+        for Variable { name, show, .. } in VARIABLES.iter().filter(|variable| variable.must_agree) {
+            let all = communicator.allgather_varying(show(self).as_bytes())?;
+            if let Some(pe) = all.iter().position(|theirs| *theirs != all[0]) {
+                let [first, other] = [0, pe].map(|pe| String::from_utf8_lossy(&all[pe]));
+                let message = format!("{name} differs: PE 0 has {first}, and PE {pe} has {other}");
+                return Err(Error::new(ErrorClass::Arg, message));
+            }
+        }
+        Ok(())
     }
 
     /// What the first PE prints at start-up. It is empty unless asked for.
@@ -101,75 +111,36 @@ impl Settings {
         if self.version || self.info {
             report += &format!("{NAME}, OpenSHMEM {}.{}, {n_pes} PEs\n", VERSION.0, VERSION.1);
         }
-        if !self.info {
-            return report;
-        }
-        let traced: Vec<_> = self.trace.iter().map(|category| category.name()).collect();
-        let set = |set: bool| if set { "on" } else { "off" };
-        let algorithms = &names(&Algorithm::NAMED);
-        let rows: [(&str, &str, &str); 9] = [
-            ("VERSION", set(self.version), "print the version at start-up"),
-            ("INFO", set(self.info), "print this table at start-up"),
-            ("SYMMETRIC_SIZE", &self.symmetric_size.to_string(), "least first size of the heap"),
-            ("DEBUG", "see SHMEM_TRACE", "trace init, memory and team"),
-            ("TRACE", &traced.join(","), &format!("all, or some of {}", names(&Category::NAMED))),
-            ("LEAKS", set(self.leaks), "at the end, list what was never freed"),
-            ("BARRIER_ALGORITHM", self.barrier.name(), algorithms),
-            ("BROADCAST_ALGORITHM", self.broadcast.name(), algorithms),
-            ("COLLECT_ALGORITHM", self.collect.name(), algorithms),
-        ];
-        for (name, value, meaning) in rows {
-            report += &format!("  SHMEM_{name:20} {value:16} {meaning}\n");
+        for Variable { name, values, purpose, show, .. } in VARIABLES.iter().filter(|_| self.info) {
+            report += &format!("  {name:22} {:12} {purpose} ({values})\n", show(self));
         }
         report
     }
 }
 
-fn names<T>(named: &[(&str, T)]) -> String {
-    named.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ")
+/// The specification turns a switch on with any value.
+fn switch(text: &str) -> Option<bool> {
+    parse_switch(text).or(Some(true))
 }
 
-struct Variable {
-    name: String,
-    value: String,
+fn show_switch(on: bool) -> String {
+    if on { "on" } else { "off" }.into()
 }
 
-impl Variable {
-    fn refuse(&self, expected: &str) -> Error {
-        let Self { name, value } = self;
-        Error::new(ErrorClass::Arg, format!("{name} is {value:?}, but must be {expected}"))
+fn categories(text: &str) -> Option<Vec<Category>> {
+    if text == "all" {
+        return Some(Category::NAMED.map(|(_, category)| category).into());
     }
+    let words = text.split([',', ' ']).filter(|word| !word.is_empty());
+    words.map(|word| Some(Category::NAMED.iter().find(|(name, _)| *name == word)?.1)).collect()
+}
 
-    fn is_on(&self) -> bool {
-        !["0", "no", "off", "false"].iter().any(|off| off.eq_ignore_ascii_case(self.value.trim()))
-    }
-
-    fn choice<T: Copy>(&self, word: &str, named: &[(&str, T)]) -> Result<T> {
-        match named.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim())) {
-            Some(&(_, choice)) => Ok(choice),
-            None => Err(self.refuse(&format!("from among {}", names(named)))),
-        }
-    }
-
-    fn categories(&self) -> Result<Vec<Category>> {
-        if self.value.trim().eq_ignore_ascii_case("all") {
-            return Ok(Category::NAMED.map(|(_, category)| category).into());
-        }
-        let words = self.value.split([',', ' ']).filter(|word| !word.is_empty());
-        words.map(|word| self.choice(word, &Category::NAMED)).collect()
-    }
-
-    /// The specification's rule: a number, then at most one letter that counts.
-    fn size(&self) -> Result<usize> {
-        let text = self.value.trim().to_ascii_lowercase();
-        let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-        let (number, unit) = text.split_at(digits);
-        let power = unit.trim_start().chars().next().map_or(Some(0), |unit| "bkmgt".find(unit));
-        match (number.parse::<f64>(), power) {
-            (Ok(number), Some(power)) => Ok((number * 1024f64.powi(power as i32)).ceil() as usize),
-            _ => Err(self.refuse("a size such as 512M or 1.5G")),
-        }
-    }
+/// The specification's rule: a number, then at most one letter that counts.
+fn size(text: &str) -> Option<usize> {
+    let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    let (number, unit) = text.split_at(digits);
+    let power = unit.trim_start().chars().next().map_or(Some(0), |unit| "bkmgt".find(unit))?;
+    Some((number.parse::<f64>().ok()? * 1024f64.powi(power as i32)).ceil() as usize)
 }
 
 #[cfg(test)]
@@ -196,8 +167,7 @@ mod tests {
 
     #[test]
     fn a_switch_can_be_set_to_off_and_an_empty_variable_is_not_set() {
-        let variables =
-            [("SHMEM_LEAKS", "0"), ("SHMEM_DEBUG", "Off"), ("SHMEM_BARRIER_ALGORITHM", "")];
+        let variables = [("SHMEM_LEAKS", "0"), ("SHMEM_DEBUG", "Off"), ("SHMEM_TRACE", "")];
         assert_eq!(parse(&variables).unwrap(), Settings::default());
         assert!(parse(&[("SHMEM_LEAKS", "yes")]).unwrap().leaks);
     }
@@ -211,9 +181,7 @@ mod tests {
 
     #[test]
     fn names_are_read_in_any_case() {
-        let settings =
-            parse(&[("SHMEM_COLLECT_ALGORITHM", "Tree"), ("SHMEM_TRACE", "RMA, lock")]).unwrap();
-        assert_eq!(settings.collect, Algorithm::Tree);
+        let settings = parse(&[("SHMEM_TRACE", "RMA, lock")]).unwrap();
         assert_eq!(settings.trace, [Category::Rma, Category::Lock]);
     }
 
@@ -222,7 +190,6 @@ mod tests {
         for (name, value) in [
             ("SHMEM_SYMMETRIC_SIZE", "-1"),
             ("SHMEM_SYMMETRIC_SIZE", "1e9"),
-            ("SHMEM_BARRIER_ALGORITHM", "ring"),
             ("SHMEM_TRACE", "rma,puts"),
         ] {
             let message = parse(&[(name, value)]).unwrap_err().to_string();

@@ -2,7 +2,7 @@
 
 use super::symmetric::check_range;
 use super::{Category, Symmetric};
-use crate::raw::{Buffer, Datatype, Element, Request, Target, racing_copy};
+use crate::raw::Level;
 use crate::{Error, ErrorClass, Result};
 use bytemuck::Pod;
 
@@ -92,18 +92,12 @@ impl<T: Pod> Symmetric<'_, T> {
         check_range("put_strided", 0, here, values.len())?;
         let (offset, pe) = self.writable("put_strided")?.target("put_strided", index, there, pe)?;
         self.trace(Category::Rma, "put_strided", offset, blocks.len * blocks.count, pe);
-        if let Some(to) = self.segment.mapped(offset, pe) {
-            // SAFETY: both spans are checked.
-            unsafe { copy_strided(to.cast(), values.as_ptr(), strides, blocks) };
-            return Ok(());
-        }
-        let (dest, source) =
-            (column::<T>(blocks, strides.dest)?, column::<T>(blocks, strides.source)?);
-        let origin =
-            Buffer { address: values.as_ptr().cast_mut().cast(), count: 1, datatype: &source };
-        let target = Target { rank: pe, displacement: offset, count: 1, datatype: &dest };
+        let (from, level) =
+            (values.as_ptr().cast(), level::<T>(blocks, strides.source, strides.dest));
         // SAFETY: the origin's span is checked, and it is only read.
-        unsafe { self.segment.window().put(origin, target) }?;
+        unsafe {
+            self.segment.window().put_strided(from, blocks.size::<T>(), &[level], pe, offset)
+        }?;
         self.dispatch(pe)
     }
 
@@ -121,55 +115,26 @@ impl<T: Pod> Symmetric<'_, T> {
         check_range("get_strided", 0, here, values.len())?;
         let (offset, pe) = self.target("get_strided", index, there, pe)?;
         self.trace(Category::Rma, "get_strided", offset, blocks.len * blocks.count, pe);
+        let (to, level) =
+            (values.as_mut_ptr().cast(), level::<T>(blocks, strides.dest, strides.source));
         // SAFETY: both spans are checked, and the buffer is borrowed until the request is finished.
-        let request =
-            unsafe { self.start_get_strided(values.as_mut_ptr(), offset, strides, blocks, pe) };
-        self.segment.finish(request?)
+        self.segment
+            .finish(unsafe { self.segment.get(to, blocks.size::<T>(), Some(level), pe, offset) }?)
     }
+}
 
-    /// # Safety
-    /// As for `Segment::get`, for the spans of the strides.
+impl Blocks {
+    /// The bytes in one block. Only where there is no block can that overflow.
     #[inline]
-    pub(super) unsafe fn start_get_strided(
-        self,
-        to: *mut T,
-        offset: usize,
-        strides: Strides,
-        blocks: Blocks,
-        pe: usize,
-    ) -> Result<Request> {
-        if strides == Strides::CONTIGUOUS {
-            return self.segment.get(
-                to.cast(),
-                offset,
-                blocks.len * blocks.count * size_of::<T>(),
-                pe,
-            );
-        }
-        if let Some(from) = self.segment.mapped(offset, pe) {
-            copy_strided(to, from.cast(), strides, blocks);
-            transom_sync::after_signal();
-            return Ok(Request::DONE);
-        }
-        let (dest, source) =
-            (column::<T>(blocks, strides.dest)?, column::<T>(blocks, strides.source)?);
-        let target = Target { rank: pe, displacement: offset, count: 1, datatype: &source };
-        self.segment.window().get(Buffer { address: to.cast(), count: 1, datatype: &dest }, target)
+    fn size<T>(self) -> usize {
+        self.len.wrapping_mul(size_of::<T>())
     }
 }
 
-/// # Safety
-/// Both pointers are valid for the spans of the strides.
+/// A stride that overflows in bytes has passed the checks only because it is never taken.
 #[inline]
-unsafe fn copy_strided<T>(to: *mut T, from: *const T, strides: Strides, blocks: Blocks) {
-    for index in 0..blocks.count {
-        let (to, from) =
-            (to.wrapping_add(index * strides.dest), from.wrapping_add(index * strides.source));
-        racing_copy(to.cast(), from.cast(), blocks.len * size_of::<T>());
-    }
-}
-
-fn column<T>(blocks: Blocks, stride: usize) -> Result<Datatype> {
-    let (len, stride) = (blocks.len * size_of::<T>(), stride.wrapping_mul(size_of::<T>()) as isize);
-    Ok(Datatype::hvector(blocks.count, len, stride, Datatype::of(Element::Byte))?)
+fn level<T>(blocks: Blocks, local: usize, remote: usize) -> Level {
+    let [origin_stride, target_stride] =
+        [local, remote].map(|stride| stride.wrapping_mul(size_of::<T>()) as isize);
+    Level { count: if blocks.len == 0 { 0 } else { blocks.count }, origin_stride, target_stride }
 }

@@ -107,7 +107,7 @@ impl<'s, T: Pod> Symmetric<'s, T> {
 
     /// Where the elements of `pe` can be loaded and stored: `None` unless it is on this node. Local.
     pub fn ptr(self, pe: usize) -> Result<Option<NonNull<T>>> {
-        let pe = self.context.resolve("ptr", pe, self.segment.n_pes())?;
+        let pe = self.context.resolve("ptr", pe, self.segment.n_pes)?;
         let address = match pe == self.context.shmem.my_pe() {
             true => Some(self.segment.local(self.offset)),
             false => self.segment.mapped(self.offset, pe),
@@ -175,7 +175,7 @@ impl<'s, T: Pod> Symmetric<'s, T> {
         word.writable("put_signal")?.offset_of("put_signal", 0, 1)?;
         let target = self.start_put(index, values, pe)?;
         // A notification is ordered only behind the packets of its own window.
-        if !std::ptr::eq(self.segment, word.segment) && self.segment.mapped(0, target).is_none() {
+        if !std::ptr::eq(self.segment, word.segment) && self.segment.is_asynchronous(target) {
             self.segment.window().flush(target)?;
         }
         word.on(self.context).signal(0, signal, pe)
@@ -194,8 +194,7 @@ impl<'s, T: Pod> Symmetric<'s, T> {
     /// `values` stays valid and unused until a quiet succeeds or the [`Shmem`](super::Shmem) is gone.
     #[inline(always)]
     pub unsafe fn get_nbi(self, index: usize, values: *mut [T], pe: usize) -> Result<()> {
-        // SAFETY: by the caller's promise.
-        unsafe { self.start_get(index, values, pe) }.map(drop)
+        self.start_get(index, values, pe).map(drop)
     }
 
     /// Gets one element. One-sided.
@@ -218,7 +217,9 @@ impl<'s, T: Pod> Symmetric<'s, T> {
         let (offset, pe) = self.writable("put")?.target("put", index, values.len(), pe)?;
         self.trace(Category::Rma, "put", offset, values.len(), pe);
         // SAFETY: the range is checked.
-        unsafe { self.segment.put(offset, values.as_ptr().cast(), size_of_val(values), pe) }?;
+        unsafe {
+            self.segment.window().put_bytes(values.as_ptr().cast(), size_of_val(values), pe, offset)
+        }?;
         Ok(pe)
     }
 
@@ -232,21 +233,24 @@ impl<'s, T: Pod> Symmetric<'s, T> {
         let (offset, pe) = self.target("get", index, values.len(), pe)?;
         self.trace(Category::Rma, "get", offset, values.len(), pe);
         // SAFETY: the range is checked, and the caller keeps the buffer valid.
-        unsafe { self.segment.get(values.cast(), offset, values.len() * size_of::<T>(), pe) }
+        unsafe { self.segment.get(values.cast(), values.len() * size_of::<T>(), None, pe, offset) }
     }
 
     #[inline(always)]
-    pub(super) fn part(self, routine: &'static str, index: usize, len: usize) -> Result<Self> {
+    fn part(self, routine: &'static str, index: usize, len: usize) -> Result<Self> {
         Ok(Self { offset: self.offset_of(routine, index, len)?, len, ..self })
     }
 
-    /// Copies this PE's `source` to the start of its elements.
+    /// Where a collective may write `count` elements.
     #[inline]
-    pub(super) fn copy_from(self, source: Symmetric<'_, T>) -> Result<()> {
-        self.writable("a collective")?.offset_of("a collective", 0, source.len)?;
-        // SAFETY: the range is checked.
-        unsafe { racing_copy(self.as_ptr().cast(), source.as_ptr().cast(), source.size()) };
-        Ok(())
+    pub(super) fn destination(self, routine: &'static str, count: usize) -> Result<*mut u8> {
+        Ok(self.segment.local(self.writable(routine)?.offset_of(routine, 0, count)?))
+    }
+
+    /// This PE's elements.
+    #[inline(always)]
+    pub(super) fn bytes(self) -> *mut [u8] {
+        std::ptr::slice_from_raw_parts_mut(self.as_ptr().cast(), self.size())
     }
 
     /// The size in bytes.
@@ -282,7 +286,7 @@ impl<'s, T: Pod> Symmetric<'s, T> {
         pe: usize,
     ) -> Result<(usize, usize)> {
         let offset = self.offset_of(routine, index, count)?;
-        Ok((offset, self.context.resolve(routine, pe, self.segment.n_pes())?))
+        Ok((offset, self.context.resolve(routine, pe, self.segment.n_pes)?))
     }
 
     #[inline(always)]

@@ -1,12 +1,11 @@
-//! Teams: ordered sets of PEs, each with a communicator and a mailbox of its own.
+//! Teams: ordered sets of PEs, each with a communicator of its own.
 //!
 //! An active set is a team that is made when it is first used and kept until the end, so the older
 //! collectives need nothing of their `pSync`.
 
-use super::context::no_such_pe;
-use super::mailbox::Mailbox;
+use super::segment::Segment;
 use super::{Category, Context, Shmem};
-use crate::raw::{Communicator, Element, ErrorClass, Group, Op};
+use crate::raw::{Communicator, ErrorClass, Group};
 use crate::{Error, Result};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,66 +14,38 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(super) struct Members {
     pub communicator: Communicator,
     /// The job's number for each member. A job may be part of the engine's world.
-    pub pes: Group,
-    pub mailbox: Mailbox,
-    pub on_one_node: bool,
-    /// Whether any member shares its core, so that each round of messages costs a turn of all.
-    pub is_crowded: bool,
-    /// Unique in the job, and the same on every member.
-    id: u64,
+    pes: Group,
 }
 
 impl Members {
-    /// Collective.
     fn new(communicator: Communicator, job: &Communicator) -> Result<Arc<Self>> {
-        let engine = communicator.engine();
-        let mut agreed = [engine.fresh_context(), engine.is_oversubscribed().into()];
-        communicator.allreduce(bytemuck::cast_slice_mut(&mut agreed), Element::U64, Op::Max)?;
-        let (id, is_crowded) = (agreed[0], agreed[1] != 0);
         let in_job = |rank| job.group().rank_of(rank).expect("a team is part of its job");
         let pes = Group::new(communicator.group().iter().map(in_job))?;
-        let mailbox = Mailbox::new(&communicator)?;
-        let on_one_node = mailbox.maps_all();
-        Ok(Arc::new(Self { pes, mailbox, on_one_node, is_crowded, id, communicator }))
+        Ok(Arc::new(Self { pes, communicator }))
     }
 }
 
-#[derive(Default)]
-struct Made {
-    by_id: BTreeMap<u64, Arc<Members>>,
-    active_sets: BTreeMap<[usize; 3], Arc<Members>>,
-}
-
-/// The teams that a PE belongs to.
+/// The teams of a PE that no handle owns.
 pub(super) struct Teams {
     world: Arc<Members>,
     node: Arc<Members>,
-    made: Mutex<Made>,
+    active_sets: Mutex<BTreeMap<[usize; 3], Arc<Members>>>,
 }
 
 impl Teams {
-    /// Collective.
-    pub fn new(communicator: &Communicator) -> Result<Self> {
-        let world = Members::new(communicator.duplicate()?, communicator)?;
-        // Local peers that talk by packets do not share memory.
-        let first_local = (0..communicator.size())
-            .find(|&pe| pe == communicator.rank() || world.mailbox.maps(pe))
-            .map(|pe| pe as u32);
-        let node = communicator.split(first_local, 0)?.expect("a rank with a colour is in a part");
-        Ok(Self { world, node: Members::new(node, communicator)?, made: Mutex::default() })
+    /// The world team is `job` itself, so that its collectives meet those of the heap. Collective.
+    pub fn new(job: &Communicator, heap: &Segment) -> Result<Self> {
+        let first_mapped = (0..job.size()).find(|&pe| heap.mapped(0, pe).is_some());
+        let node = job.split(Some(first_mapped.unwrap_or(job.rank()) as u32), 0)?;
+        Ok(Self {
+            world: Members::new(job.clone(), job)?,
+            node: Members::new(node.expect("a rank with a colour is in a part"), job)?,
+            active_sets: Mutex::default(),
+        })
     }
 
-    fn made(&self) -> MutexGuard<'_, Made> {
-        self.made.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Collective. All PEs free in one order, so none waits for another in a cycle.
-    pub fn free(&self) {
-        let made = std::mem::take(&mut *self.made());
-        for members in made.by_id.values().chain([&self.node, &self.world]) {
-            // This fails for a team whose collective failed, which its caller was told.
-            let _ = members.mailbox.free();
-        }
+    fn active_sets(&self) -> MutexGuard<'_, BTreeMap<[usize; 3], Arc<Members>>> {
+        self.active_sets.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -121,7 +92,7 @@ impl Shmem {
             return Ok(self.world());
         }
         let key = [start, log_stride, size];
-        let known = self.teams.made().active_sets.get(&key).cloned();
+        let known = self.teams.active_sets().get(&key).cloned();
         let members = match known {
             Some(members) => members,
             None => {
@@ -139,7 +110,7 @@ impl Shmem {
                 let tag = (size * 32 + log_stride % 32) as u32;
                 let group = self.communicator.group().include(&pes)?;
                 let members = self.register(self.communicator.subgroup(&group, tag)?)?;
-                self.teams.made().active_sets.insert(key, members.clone());
+                self.teams.active_sets().insert(key, members.clone());
                 members
             }
         };
@@ -148,7 +119,6 @@ impl Shmem {
 
     fn register(&self, communicator: Communicator) -> Result<Arc<Members>> {
         let members = Members::new(communicator, &self.communicator)?;
-        self.teams.made().by_id.insert(members.id, members.clone());
         let pes = || members.pes.iter().collect::<Vec<_>>();
         self.trace.event(Category::Team, || format!("made a team of PEs {:?}", pes()));
         Ok(members)
@@ -203,26 +173,28 @@ impl<'s> Team<'s> {
     /// Makes a team of `size` of this team's PEs, from `start` on and `stride` apart. A negative
     /// stride reverses their order. The other PEs get `None`. Collective.
     pub fn split_strided(&self, start: usize, stride: isize, size: usize) -> Result<Option<Self>> {
-        let chosen = strided("split_strided", start, stride, size, self.n_pes());
-        let mut chosen = self.members.communicator.agree(chosen)?;
+        let mut chosen =
+            self.require(strided("split_strided", start, stride, size, self.n_pes()))?;
+        self.check_alike("split_strided", [start, stride as usize, size])?;
         self.split(chosen.position(|pe| pe == self.my_pe()).map(|place| (0, place)))
     }
 
     /// Lays the PEs out in rows of `width`, and makes the teams of this PE's row and of its
     /// column. Collective.
     pub fn split_2d(&self, width: usize) -> Result<(Self, Self)> {
-        let width = self.members.communicator.agree(match width as isize {
+        let width = self.require(match width as isize {
             1.. => Ok(width),
             width => {
                 Err(Error::new(ErrorClass::Arg, format!("split_2d was given a width of {width}")))
             }
         })?;
+        self.check_alike("split_2d", [width, 0, 0])?;
         let row = self.split(Some((self.my_pe() / width, 0)))?;
         let column = self.split(Some((self.my_pe() % width, 0)))?;
         Ok(row.zip(column).expect("a PE with a colour is in a team"))
     }
 
-    /// Releases a team that a split made. Otherwise it lasts until the end. Collective.
+    /// Releases a team that a split made. Dropping it does so too, without a quiet. Collective.
     pub fn destroy(self) -> Result<()> {
         if !self.from_split {
             return Err(Error::new(ErrorClass::Arg, "destroy was given a team that no split made"));
@@ -231,8 +203,17 @@ impl<'s> Team<'s> {
             .trace
             .event(Category::Team, || format!("destroyed a team of {} PEs", self.n_pes()));
         self.shmem.quiet()?;
-        self.shmem.teams.made().by_id.remove(&self.members.id);
-        self.members.mailbox.free()
+        self.members.communicator.greatest("team_destroy", []).map(drop)
+    }
+
+    fn check_alike(&self, routine: &str, arguments: [usize; 3]) -> Result<()> {
+        let [a, b, c] = arguments.map(|argument| argument as u64);
+        // The greatest complement is that of the least number.
+        let bounds = self.members.communicator.greatest(routine, [a, b, c, !a, !b, !c])?;
+        if bounds == [a, b, c, !a, !b, !c] {
+            return Ok(());
+        }
+        Err(Error::new(ErrorClass::Arg, format!("the PEs gave {routine} different arguments")))
     }
 
     /// Makes a team for each colour, ordered by key.
@@ -240,8 +221,7 @@ impl<'s> Team<'s> {
         let (colour, key) = colour_and_key.unzip();
         let (colour, key) = (colour.map(|colour| colour as u32), key.unwrap_or(0) as i64);
         let part = self.members.communicator.split(colour, key)?;
-        let members = part.map(|part| self.shmem.register(part)).transpose();
-        let members = self.members.communicator.agree(members)?;
+        let members = part.map(|part| self.shmem.register(part)).transpose()?;
         Ok(members.map(|members| Self {
             shmem: self.shmem,
             members: Cow::Owned(members),
@@ -251,9 +231,5 @@ impl<'s> Team<'s> {
 
     fn group(&self) -> &Group {
         &self.members.pes
-    }
-
-    pub(super) fn check_pe(&self, routine: &str, pe: usize) -> Result<()> {
-        if pe < self.n_pes() { Ok(()) } else { Err(no_such_pe(routine, pe, self.n_pes())) }
     }
 }

@@ -55,7 +55,7 @@ impl<'s, T: Pod> Symmetric<'s, T> {
 
     /// Reads an element whose index is checked. What was put before it was written is visible.
     #[inline(always)]
-    pub(super) fn load(self, index: usize) -> T {
+    fn load(self, index: usize) -> T {
         const { assert!(Atomic::<T>::is_lock_free(), "only small, aligned elements can be awaited") };
         // SAFETY: the element is aligned and mapped, and `Atomic<T>` has the layout of `T`.
         unsafe { &*self.as_ptr().add(index).cast::<Atomic<T>>() }.load(Ordering::Acquire)

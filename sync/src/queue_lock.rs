@@ -89,9 +89,9 @@ impl Link {
             }
             peers.wait(Awaited::Behind, || self.read() & NEXT != NO_ONE)?;
         }
-        let next = (self.read() & NEXT) as usize - 1;
+        let granted = peers.add_to_link((self.read() & NEXT) as usize - 1, GRANTED);
         self.vacate();
-        peers.add_to_link(next, GRANTED)
+        granted
     }
 
     /// Whether a thread of this rank holds the lock or waits for it.

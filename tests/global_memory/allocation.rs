@@ -150,11 +150,11 @@ fn armci_on_a_part_of_the_job_numbers_ranks_within_that_part() -> Result<()> {
 }
 
 #[test]
-fn node_mates_are_known_and_reached_directly() -> Result<()> {
+fn local_peers_are_known_and_reached_directly() -> Result<()> {
     with_armci(|world, armci| {
         let settings = world.raw().engine().settings();
         let (per_node, mapped) =
-            (settings.ranks_per_node.unwrap(), settings.route != Route::Messages);
+            (settings.ranks_per_node.unwrap_or(RANKS), settings.route != Route::Messages);
         let (topology, peer) = (armci.topology(), armci.rank() ^ 1);
         assert_eq!(
             (topology.node_count(), topology.node()),
@@ -255,5 +255,23 @@ fn a_pointer_of_damaged_bytes_is_refused() -> Result<()> {
             assert!(armci.put_value(1, ptr).is_err(), "{ptr:?}");
         }
         Ok(())
+    })
+}
+
+#[test]
+fn ranks_may_drop_their_allocations_and_mutexes_in_different_orders() -> Result<()> {
+    with_armci(|world, armci| {
+        let mut handles: Vec<Box<dyn Fn() -> usize>> = Vec::new();
+        for _ in 0..RANKS {
+            let both = (armci.malloc::<u8>(1)?, armci.create_mutexes(1)?);
+            handles.push(Box::new(move || both.0.local().len()));
+        }
+        let kept = armci.malloc::<usize>(1)?;
+        armci.nb_put(&[world.rank()], kept.ptr(crate::next(world))?)?;
+        handles.rotate_left(world.rank());
+        drop(handles);
+        armci.barrier()?;
+        assert_eq!((kept.local()[0].get() + 1) % RANKS, world.rank());
+        kept.free()
     })
 }

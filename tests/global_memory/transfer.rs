@@ -365,3 +365,37 @@ fn a_rank_that_polls_its_own_memory_serves_the_put_that_it_waits_for() -> Result
         Ok(())
     })
 }
+
+#[test]
+fn no_piece_of_a_long_get_lands_after_it_has_failed() -> Result<()> {
+    const LEN: usize = 1 << 20;
+    (0..12).try_for_each(|seed| {
+        let job = |world: &transom::World| {
+            let armci = transom::armci::Armci::new(world)?;
+            let (array, mut buffer) = (armci.malloc::<u32>(LEN)?, vec![0; LEN]);
+            let (from, patch) = (array.ptr(1)?, Patch::new(&[LEN / 4, 2], &[LEN / 4], &[LEN / 2])?);
+            let get = |buffer: &mut [u32]| match seed % 3 {
+                0 => armci.get(from, buffer),
+                1 => armci.get_strided(from, buffer, &patch),
+                _ => armci.get_vector(&[IoSegment { local: 0, remote: from, len: LEN }; 2], buffer),
+            };
+            match world.rank() {
+                0 => while get(&mut buffer).is_ok() {},
+                1 => {}
+                // It unwinds in the middle of a get, which abandons the window.
+                _ => {
+                    (0..=3 * seed).try_for_each(|_| armci.get_value(from).map(drop))?;
+                    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+                        let _dropped = array;
+                        std::panic::resume_unwind(Box::new(()))
+                    }));
+                }
+            }
+            buffer.fill(7);
+            (0..20).try_for_each(|_| world.barrier())?;
+            assert!(buffer.iter().all(|&value| value == 7), "seed {seed}");
+            Ok(())
+        };
+        transom_testkit::simulation::Simulation::new(3, seed).run(job).map(drop)
+    })
+}

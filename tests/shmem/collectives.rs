@@ -1,21 +1,11 @@
 //! No test here has a barrier between its collectives, and each rewrites its buffers at once.
 
 use crate::{assert_refused, everywhere, everywhere_with, values};
-use transom::shmem::{Algorithm, Settings, Shmem, Strides};
+use transom::shmem::{Settings, Shmem, Strides};
 use transom::{Complex, ErrorClass, Op, Result};
 
-/// In elements of four bytes: on both sides of what fits in a message.
-const LENS: [usize; 8] = [0, 1, 248, 249, 254, 255, 3, 9001];
-
-fn with_algorithm(algorithm: Algorithm, body: impl Fn(&Shmem) -> Result<()> + Sync) -> Result<()> {
-    let settings = Settings {
-        barrier: algorithm,
-        broadcast: algorithm,
-        collect: algorithm,
-        ..Settings::default()
-    };
-    everywhere_with(&[1, 2, 6, 9], &settings, body)
-}
+/// In elements of four bytes: on both sides of what fits in a slot.
+const LENS: [usize; 8] = [0, 1, 64, 65, 1014, 1015, 3, 9001];
 
 fn barriers_complete_puts(shmem: &Shmem) -> Result<()> {
     let (me, pes) = (shmem.my_pe(), shmem.n_pes());
@@ -58,43 +48,12 @@ fn collects_join_parts_of_any_lengths(shmem: &Shmem) -> Result<()> {
     Ok(())
 }
 
-fn tunable_collectives_work(algorithm: Algorithm) -> Result<()> {
-    with_algorithm(algorithm, |shmem| {
+#[test]
+fn barrier_broadcast_and_collect_work() -> Result<()> {
+    everywhere_with(&[1, 2, 9], &Settings::default(), |shmem| {
         barriers_complete_puts(shmem)?;
         broadcasts_come_from_any_root(shmem)?;
         collects_join_parts_of_any_lengths(shmem)
-    })
-}
-
-#[test]
-fn barrier_broadcast_and_collect_work_by_default() -> Result<()> {
-    tunable_collectives_work(Algorithm::Auto)
-}
-
-#[test]
-fn barrier_broadcast_and_collect_work_linearly() -> Result<()> {
-    tunable_collectives_work(Algorithm::Linear)
-}
-
-#[test]
-fn barrier_broadcast_and_collect_work_along_trees() -> Result<()> {
-    tunable_collectives_work(Algorithm::Tree)
-}
-
-#[test]
-fn a_root_that_runs_ahead_overwrites_no_message() -> Result<()> {
-    everywhere(|shmem| {
-        let word = shmem.allocate::<usize>(1)?;
-        // More messages than their numbers can tell apart, with answers at uneven distances.
-        for round in 0..600 {
-            word.write(0, &[round + shmem.my_pe()])?;
-            shmem.world().broadcast(word, word, 0)?;
-            assert_eq!(word.to_vec(), [round]);
-            if round.isqrt().pow(2) == round {
-                shmem.world().sync()?;
-            }
-        }
-        Ok(())
     })
 }
 
@@ -143,6 +102,26 @@ fn reductions_match_a_serial_fold_also_in_place() -> Result<()> {
 }
 
 #[test]
+fn scans_sum_the_pes_before_also_in_place() -> Result<()> {
+    everywhere(|shmem| {
+        let (me, apart, source) = (shmem.my_pe(), shmem.allocate(9001)?, shmem.allocate(9001)?);
+        for (round, len) in [3, 9001].into_iter().flat_map(|len| [len; 4]).enumerate() {
+            let (dest, is_inclusive) = ([apart, source][round % 2], round / 2 % 2 == 0);
+            source.write(0, &values(me, round, len))?;
+            match is_inclusive {
+                true => shmem.world().sum_inscan(dest, source.slice(0..len)?),
+                false => shmem.world().sum_exscan(dest, source.slice(0..len)?),
+            }?;
+            let expected = (0..me + usize::from(is_inclusive)).fold(vec![0; len], |sum, pe| {
+                sum.iter().zip(values(pe, round, len)).map(|(a, b)| a + b).collect()
+            });
+            assert_eq!(dest.slice(0..len)?.to_vec(), expected);
+        }
+        Ok(())
+    })
+}
+
+#[test]
 fn every_pe_gets_the_same_bits_of_an_inexact_sum() -> Result<()> {
     everywhere(|shmem| {
         for len in [3, 500] {
@@ -160,26 +139,36 @@ fn every_pe_gets_the_same_bits_of_an_inexact_sum() -> Result<()> {
 }
 
 #[test]
-fn a_collective_that_pes_disagree_on_fails_on_all_and_spares_other_teams() -> Result<()> {
-    everywhere_with(&[2, 5], &Settings::default(), |shmem| {
-        let (array, odd_one) = (shmem.allocate::<u32>(2000)?, shmem.my_pe() == 1);
-        for case in 0..5 {
-            let team = shmem.world().split_strided(0, 1, shmem.n_pes())?.expect("all are in it");
-            let sum = |len| team.reduce(Op::Sum, array, array.slice(0..len)?);
-            let outcome = match case {
-                0 if odd_one => team.sync(),
-                1 if odd_one => sum(2000),
-                2 if odd_one => team.reduce(Op::Max, array, array.slice(0..4)?),
-                3 if odd_one => team.reduce(Op::Sum, array.slice(0..3)?, array.slice(0..4)?),
-                4 => team.broadcast(array, array, 77),
-                _ => sum(4),
-            };
-            assert!(outcome.is_err(), "case {case}");
-            if case == 4 {
-                assert_refused(team.sync(), ErrorClass::Rank, &["unusable", "broadcast", "PE 77"]);
-            }
-            shmem.barrier_all()?;
+fn every_pair_of_different_collectives_fails_on_all_pes_and_the_team_goes_on() -> Result<()> {
+    everywhere_with(&[2], &Settings::default(), |shmem| {
+        let (array, team) = (shmem.allocate::<u32>(2000)?, shmem.world());
+        let (short, pes) = (array.slice(0..4)?, shmem.n_pes());
+        let calls: [&dyn Fn() -> Result<()>; 16] = [
+            &|| shmem.barrier_all(),
+            &|| team.split_strided(0, 1, pes).map(drop),
+            &|| team.split_strided(0, 1, 1).map(drop),
+            &|| team.split_2d(1).map(drop),
+            &|| shmem.allocate::<u8>(1).map(drop),
+            &|| shmem.reallocate(array, 2000).map(drop),
+            &|| shmem.free(array),
+            &|| team.broadcast(array, array, 0),
+            &|| team.broadcast(array, array, 77),
+            &|| team.collect(array, short).map(drop),
+            &|| team.alltoall(array, array, 1),
+            &|| team.reduce(Op::Sum, array, array),
+            &|| team.reduce(Op::Sum, array, short),
+            &|| team.reduce(Op::Max, array, short),
+            &|| team.reduce(Op::Sum, array.slice(0..3)?, short),
+            &|| team.sum_inscan(array, short),
+        ];
+        for (first, second) in
+            (0..calls.len()).flat_map(|first| (0..first).map(move |second| (first, second)))
+        {
+            let outcome = calls[if shmem.my_pe() == second % pes { first } else { second }]();
+            assert!(outcome.is_err(), "calls {first} and {second}");
         }
-        Ok(())
+        let too_short = team.collect(if shmem.my_pe() == 0 { short } else { array }, short);
+        assert_refused(too_short, ErrorClass::Truncate, &["do not fit into 16"]);
+        shmem.barrier_all()
     })
 }

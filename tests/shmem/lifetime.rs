@@ -1,18 +1,14 @@
 use crate::{assert_refused, on_every_route};
 use std::time::Duration;
-use transom::shmem::{Algorithm, Settings, Shmem};
+use transom::shmem::{Settings, Shmem};
 use transom::{ErrorClass, Launch, Result};
 
 #[test]
 fn settings_that_are_wrong_or_differ_fail_on_every_pe() -> Result<()> {
-    Launch::new(2).env("SHMEM_BARRIER_ALGORITHM", "ring").run(|world| {
-        assert_refused(
-            Shmem::init(world),
-            ErrorClass::Arg,
-            &["SHMEM_BARRIER_ALGORITHM", "ring", "tree"],
-        );
-        let broadcast = [Algorithm::Tree, Algorithm::Linear][world.rank()];
-        let differing = Shmem::init_with(world, Settings { broadcast, ..Settings::default() });
+    Launch::new(2).env("SHMEM_TRACE", "puts").run(|world| {
+        assert_refused(Shmem::init(world), ErrorClass::Arg, &["SHMEM_TRACE", "puts", "rma"]);
+        let symmetric_size = world.rank();
+        let differing = Shmem::init_with(world, Settings { symmetric_size, ..Settings::default() });
         assert_refused(differing, ErrorClass::Arg, &["differ"]);
         Ok(())
     })
@@ -39,7 +35,7 @@ fn a_barrier_that_one_pe_skips_fails_against_its_finalize() -> Result<()> {
     Launch::new(2).run(|world| {
         let shmem = Shmem::init(world)?;
         let outcome = if shmem.my_pe() == 0 { shmem.finalize() } else { shmem.barrier_all() };
-        assert_refused(outcome, ErrorClass::RmaSync, &["sync", "finalize"]);
+        assert_refused(outcome, ErrorClass::RmaSync, &["barrier", "finalize"]);
         Ok(())
     })
 }

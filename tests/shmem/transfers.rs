@@ -124,3 +124,33 @@ fn a_bad_argument_is_named_and_writes_nothing() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn no_piece_of_a_long_get_lands_after_it_has_failed() -> Result<()> {
+    const LEN: usize = 1 << 20;
+    (0..12).try_for_each(|seed| {
+        let job = |world: &transom::World| {
+            let shmem = transom::shmem::Shmem::init(world)?;
+            let (array, mut buffer) = (shmem.allocate::<u32>(LEN)?, vec![0; LEN]);
+            let strides = Strides { dest: 1, source: 2 };
+            let get = |buffer: &mut [u32]| match seed % 2 {
+                0 => array.get(0, buffer, 1),
+                _ => array.get_strided(0, buffer, strides, LEN / 2, 1),
+            };
+            match world.rank() {
+                0 => while get(&mut buffer).is_ok() {},
+                1 => {}
+                // It drops out in the middle of a get, which abandons the window.
+                _ => {
+                    (0..=3 * seed).try_for_each(|_| array.get_one(0, 1).map(drop))?;
+                    drop(shmem);
+                }
+            }
+            buffer.fill(7);
+            (0..20).try_for_each(|_| world.barrier())?;
+            assert!(buffer.iter().all(|&value| value == 7), "seed {seed}");
+            Ok(())
+        };
+        transom_testkit::simulation::Simulation::new(3, seed).run(job).map(drop)
+    })
+}

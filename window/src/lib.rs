@@ -31,8 +31,8 @@ mod table;
 
 mod api;
 
-pub use api::{Assertions, FenceEpoch, Segment, Signal, Tolerance, Window};
-pub use collective::{Communicator, Message, reduce_local};
+pub use api::{Assertions, FenceEpoch, QueueLock, Segment, Signal, Tolerance, Window};
+pub use collective::{Communicator, Message, Reduction, reduce_local};
 pub use datatype::{Datatype, DatatypeError, Order};
 pub use error::{Error, ErrorClass, ErrorKind, Result};
 pub use group::Group;
@@ -42,6 +42,6 @@ pub use state::{AccumulateOrdering, Buffer, COUNTERS, Flavor, Hints, Level, Targ
 pub use table::{LockKind, TableKind};
 pub use transom_channel::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use transom_channel::{
-    Host, MAX_FRAME, Route, Settings, Windows, collective as algorithms, report_line,
+    Host, MAX_FRAME, Route, Settings, Variable, Windows, parse_switch, report_line,
 };
 pub use wire::Request;

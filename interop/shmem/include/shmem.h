@@ -259,6 +259,8 @@ typedef struct {
 #define shmem_min_reduce(...) TRANSOM_BY_SECOND(TRANSOM_DISTINCT_RMA_TYPES, _min_reduce, __VA_ARGS__)
 #define shmem_sum_reduce(...) TRANSOM_BY_SECOND(TRANSOM_DISTINCT_ARITHMETIC_REDUCE_TYPES, _sum_reduce, __VA_ARGS__)
 #define shmem_prod_reduce(...) TRANSOM_BY_SECOND(TRANSOM_DISTINCT_ARITHMETIC_REDUCE_TYPES, _prod_reduce, __VA_ARGS__)
+#define shmem_sum_inscan(...) TRANSOM_BY_SECOND(TRANSOM_DISTINCT_ARITHMETIC_REDUCE_TYPES, _sum_inscan, __VA_ARGS__)
+#define shmem_sum_exscan(...) TRANSOM_BY_SECOND(TRANSOM_DISTINCT_ARITHMETIC_REDUCE_TYPES, _sum_exscan, __VA_ARGS__)
 #define shmem_sync(...) \
     _Generic(TRANSOM_FIRST(__VA_ARGS__, ~), shmem_team_t: shmem_team_sync, default: shmem_sync) \
     (__VA_ARGS__)

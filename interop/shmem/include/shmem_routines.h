@@ -208,6 +208,7 @@ void TRANSOM_NAME(shmem_sync)(int PE_start, int logPE_stride, int PE_size, long 
     ON(before##alltoalls##after, T, ptrdiff_t dst, ptrdiff_t sst, size_t nelems)
 #define TRANSOM_TYPED_MOVES(a, N, T) TRANSOM_MOVES(TRANSOM_ON_TEAM, N##_, , T)
 #define TRANSOM_REDUCE(op, N, T) TRANSOM_ON_TEAM(N##op##_reduce, T, size_t nreduce)
+#define TRANSOM_SCAN(kind, N, T) TRANSOM_ON_TEAM(N##_sum##kind, T, size_t nelems)
 #define TRANSOM_TO_ALL(op, N, T) \
     void TRANSOM_NAME(shmem_##N##op##_to_all)(T *dest, const T *source, int nreduce, int PE_start, \
         int logPE_stride, int PE_size, T *pWrk, long *pSync);
@@ -223,6 +224,8 @@ TRANSOM_RMA_TYPES(TRANSOM_REDUCE, _max)
 TRANSOM_RMA_TYPES(TRANSOM_REDUCE, _min)
 TRANSOM_ARITHMETIC_REDUCE_TYPES(TRANSOM_REDUCE, _sum)
 TRANSOM_ARITHMETIC_REDUCE_TYPES(TRANSOM_REDUCE, _prod)
+TRANSOM_ARITHMETIC_REDUCE_TYPES(TRANSOM_SCAN, _inscan)
+TRANSOM_ARITHMETIC_REDUCE_TYPES(TRANSOM_SCAN, _exscan)
 TRANSOM_BITWISE_TO_ALL_TYPES(TRANSOM_TO_ALL, _and)
 TRANSOM_BITWISE_TO_ALL_TYPES(TRANSOM_TO_ALL, _or)
 TRANSOM_BITWISE_TO_ALL_TYPES(TRANSOM_TO_ALL, _xor)

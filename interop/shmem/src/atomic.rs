@@ -23,12 +23,7 @@ unsafe extern "C" fn update<T: Integer, const OP: usize>(
     ctx: Ctx,
     routine: Routine,
 ) {
-    // SAFETY: the crate's contract.
-    unsafe {
-        access(routine, ctx, dest, 1, |dest| {
-            dest.accumulate(0, const { op(OP) }, value, pe as usize)
-        })
-    }
+    access(routine, ctx, dest, 1, |dest| dest.accumulate(0, const { op(OP) }, value, pe as usize))
 }
 
 #[inline(never)]
@@ -39,12 +34,7 @@ unsafe extern "C" fn fetch<T: Integer, const OP: usize>(
     ctx: Ctx,
     routine: Routine,
 ) -> T {
-    // SAFETY: the crate's contract.
-    unsafe {
-        access(routine, ctx, dest, 1, |dest| {
-            dest.fetch_and_op(0, const { op(OP) }, value, pe as usize)
-        })
-    }
+    access(routine, ctx, dest, 1, |dest| dest.fetch_and_op(0, const { op(OP) }, value, pe as usize))
 }
 
 #[inline(never)]
@@ -56,12 +46,9 @@ unsafe extern "C" fn fetch_nbi<T: Integer, const OP: usize>(
     ctx: Ctx,
     routine: Routine,
 ) {
-    // SAFETY: the crate's contract.
-    unsafe {
-        access(routine, ctx, dest, 1, |dest| {
-            dest.fetch_and_op_nbi(old, 0, const { op(OP) }, value, pe as usize)
-        })
-    }
+    access(routine, ctx, dest, 1, |dest| {
+        dest.fetch_and_op_nbi(old, 0, const { op(OP) }, value, pe as usize)
+    })
 }
 
 #[inline(never)]
@@ -73,10 +60,7 @@ unsafe extern "C" fn compare_swap<T: Integer>(
     ctx: Ctx,
     routine: Routine,
 ) -> T {
-    // SAFETY: the crate's contract.
-    unsafe {
-        access(routine, ctx, dest, 1, |dest| dest.compare_swap(0, expected, new, pe as usize))
-    }
+    access(routine, ctx, dest, 1, |dest| dest.compare_swap(0, expected, new, pe as usize))
 }
 
 #[inline(never)]
@@ -89,12 +73,7 @@ unsafe extern "C" fn compare_swap_nbi<T: Integer>(
     ctx: Ctx,
     routine: Routine,
 ) {
-    // SAFETY: the crate's contract.
-    unsafe {
-        access(routine, ctx, dest, 1, |dest| {
-            dest.compare_swap_nbi(old, 0, expected, new, pe as usize)
-        })
-    }
+    access(routine, ctx, dest, 1, |dest| dest.compare_swap_nbi(old, 0, expected, new, pe as usize))
 }
 
 /// Exports `shmem_TYPE_{name}`: a current routine with its twin, or an old one, which has none.
@@ -192,8 +171,7 @@ signed_types!(old_standard);
 old_extended_amo_types!(old_extended);
 
 unsafe fn lock<R>(routine: Routine, word: *mut u64, body: fn(Lock<'static>) -> Result<R>) -> R {
-    // SAFETY: the crate's contract.
-    unsafe { access(routine, Ctx::DEFAULT, word, 1, |word| body(Lock::new(word)?)) }
+    access(routine, Ctx::DEFAULT, word, 1, |word| body(Lock::new(word)?))
 }
 
 export!(["shmem_set_lock"] |routine, word: *mut u64| { lock(routine, word, Lock::set) });

@@ -1,7 +1,7 @@
 //! Collectives, on a team or on an active set.
 
 use crate::Routine;
-use crate::job::{invalid, run};
+use crate::job::{invalid, run, status};
 use crate::team::TeamHandle;
 use crate::types;
 use std::ffi::{c_int, c_long};
@@ -16,20 +16,23 @@ enum Among {
 }
 
 impl Among {
+    /// A team's collective returns a status. An active set's cannot, so its error ends the job.
     unsafe fn run(
         self,
         routine: Routine,
         body: &dyn Fn(&'static Shmem, &Team<'static>) -> Result<()>,
     ) -> c_int {
         run(routine, |shmem| match self {
-            // SAFETY: the crate's contract.
-            Self::Team(team) => unsafe { team.with(shmem, |team| body(shmem, team)) }
-                .unwrap_or_else(|| Err(invalid("the team is SHMEM_TEAM_INVALID".into()))),
-            Self::ActiveSet(start, log_stride, size) => {
-                body(shmem, &shmem.active_set(start as usize, log_stride as usize, size as usize)?)
+            Self::Team(team) => {
+                let outcome = team.with(shmem, |team| body(shmem, team));
+                let invalid = || Err(invalid("the team is SHMEM_TEAM_INVALID".into()));
+                Ok(status(routine, outcome.unwrap_or_else(invalid)))
             }
-        });
-        0
+            Self::ActiveSet(start, log_stride, size) => {
+                let set = shmem.active_set(start as usize, log_stride as usize, size as usize)?;
+                body(shmem, &set).map(|()| 0)
+            }
+        })
     }
 }
 
@@ -46,13 +49,10 @@ impl Buffers {
         written: usize,
         read: usize,
     ) -> Result<Located<T>> {
-        // SAFETY: the crate's contract.
-        unsafe {
-            Ok((
-                shmem.context().locate(self.0.cast(), written)?,
-                shmem.context().locate(self.1.cast(), read)?,
-            ))
-        }
+        Ok((
+            shmem.context().locate(self.0.cast(), written)?,
+            shmem.context().locate(self.1.cast(), read)?,
+        ))
     }
 }
 
@@ -65,14 +65,11 @@ unsafe fn broadcast(
     routine: Routine,
 ) -> c_int {
     let to_root = matches!(among, Among::Team(_));
-    // SAFETY: the crate's contract.
-    unsafe {
-        among.run(routine, &|shmem, team| {
-            let (dest, source) = buffers.locate::<u8>(shmem, size, size)?;
-            let how = if to_root { Team::broadcast } else { Team::broadcast_to_others };
-            how(team, dest, source, root as usize)
-        })
-    }
+    among.run(routine, &|shmem, team| {
+        let (dest, source) = team.require(buffers.locate::<u8>(shmem, size, size))?;
+        let how = if to_root { Team::broadcast } else { Team::broadcast_to_others };
+        how(team, dest, source, root as usize)
+    })
 }
 
 #[inline(never)]
@@ -82,18 +79,15 @@ unsafe fn collect(
     size: usize,
     routine: Routine,
 ) -> c_int {
-    // SAFETY: the crate's contract.
-    unsafe {
-        among.run(routine, &|shmem, team| {
-            let context = shmem.context();
-            // How much the other PEs bring is not known yet.
-            let dest = match dest.is_null() {
-                true => context.locate(dest, size)?,
-                false => context.locate(dest, 1)?.unbounded(),
-            };
-            team.collect(dest, context.locate(source, size)?).map(drop)
-        })
-    }
+    among.run(routine, &|shmem, team| {
+        let context = shmem.context();
+        // How much the other PEs bring is not known yet.
+        let dest = match dest.is_null() {
+            true => team.require(context.locate(dest, size))?,
+            false => team.require(context.locate(dest, 1))?.unbounded(),
+        };
+        team.collect(dest, team.require(context.locate(source, size))?).map(drop)
+    })
 }
 
 #[inline(never)]
@@ -104,14 +98,11 @@ unsafe fn alltoall<const N: usize>(
     count: usize,
     routine: Routine,
 ) -> c_int {
-    // SAFETY: the crate's contract.
-    unsafe {
-        among.run(routine, &|shmem, team| {
-            let (written, read) = strides.spans(count.saturating_mul(team.n_pes()))?;
-            let (dest, source) = buffers.locate::<[u8; N]>(shmem, written, read)?;
-            team.alltoall_strided(dest, source, strides, count)
-        })
-    }
+    among.run(routine, &|shmem, team| {
+        let (written, read) = team.require(strides.spans(count.saturating_mul(team.n_pes())))?;
+        let (dest, source) = team.require(buffers.locate::<[u8; N]>(shmem, written, read))?;
+        team.alltoall_strided(dest, source, strides, count)
+    })
 }
 
 #[inline(never)]
@@ -122,13 +113,24 @@ unsafe fn reduce<T: Number>(
     op: Op,
     routine: Routine,
 ) -> c_int {
-    // SAFETY: the crate's contract.
-    unsafe {
-        among.run(routine, &|shmem, team| {
-            let (dest, source) = buffers.locate::<T>(shmem, count, count)?;
-            team.reduce(op, dest, source)
-        })
-    }
+    among.run(routine, &|shmem, team| {
+        let (dest, source) = team.require(buffers.locate::<T>(shmem, count, count))?;
+        team.reduce(op, dest, source)
+    })
+}
+
+#[inline(never)]
+unsafe fn scan<T: Number>(
+    among: Among,
+    buffers: Buffers,
+    count: usize,
+    is_inclusive: bool,
+    routine: Routine,
+) -> c_int {
+    among.run(routine, &|shmem, team| {
+        let (dest, source) = team.require(buffers.locate::<T>(shmem, count, count))?;
+        if is_inclusive { team.sum_inscan(dest, source) } else { team.sum_exscan(dest, source) }
+    })
 }
 
 /// Exports a collective on a team or on an active set. The latter's last arguments, `pWrk` and
@@ -179,6 +181,13 @@ macro_rules! reduction {
     )*};
 }
 
+macro_rules! scan {
+    ($type:ident $name:literal $is_inclusive:literal) => {
+        on!(team ["shmem_", stringify!($type), "_sum_", $name] |routine, among, buffers, count: usize|
+            scan::<types::$type>(among, buffers, count, $is_inclusive, routine));
+    };
+}
+
 rma_types!(moves);
 moves!(team "", "mem", 1);
 moves!(active_set "", 32, 4);
@@ -186,6 +195,8 @@ moves!(active_set "", 64, 8);
 bitwise_reduce_types!(reduction team "and" BitAnd "or" BitOr "xor" BitXor);
 rma_types!(reduction team "max" Max "min" Min);
 arithmetic_reduce_types!(reduction team "sum" Sum "prod" Product);
+arithmetic_reduce_types!(scan "inscan" true);
+arithmetic_reduce_types!(scan "exscan" false);
 bitwise_to_all_types!(reduction active_set "and" BitAnd "or" BitOr "xor" BitXor);
 ordered_to_all_types!(reduction active_set "max" Max "min" Min);
 arithmetic_to_all_types!(reduction active_set "sum" Sum "prod" Product);

@@ -198,8 +198,7 @@ unsafe fn init_thread(routine: Routine, requested: c_int, provided: *mut c_int) 
 /// Writes a result that the caller may have declined with a null pointer.
 pub unsafe fn store<T>(to: *mut T, value: T) {
     if !to.is_null() {
-        // SAFETY: the crate's contract.
-        unsafe { to.write(value) };
+        to.write(value);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Puts, gets, fence and quiet. The elements of an array need no alignment.
 
-use crate::job::{invalid, run, running};
+use crate::job::{invalid, run};
 use crate::team::Ctx;
 use crate::types::bits;
 use crate::{Routine, SHMEM_SIGNAL_ADD, SHMEM_SIGNAL_SET, types};
@@ -8,9 +8,7 @@ use bytemuck::{Pod, must_cast};
 use std::ffi::c_int;
 use std::ptr::slice_from_raw_parts_mut;
 use std::slice;
-use std::sync::atomic::{Ordering, fence};
 use transom::Result;
-use transom::raw::{racing_copy, racing_read, racing_write};
 use transom::shmem::{Blocks, Signal, Strides, Symmetric};
 
 /// Runs the body of a one-sided routine on `len` elements at a symmetric address.
@@ -22,20 +20,11 @@ pub unsafe fn access<T: Pod, R>(
     len: usize,
     body: impl FnOnce(Symmetric<'static, T>) -> Result<R>,
 ) -> R {
-    // SAFETY: the crate's contract.
     run(
         routine,
         #[inline(always)]
-        |shmem| body(unsafe { ctx.context(shmem)?.locate(address, len) }?),
+        |shmem| body(ctx.context(shmem)?.locate(address, len)?),
     )
-}
-
-/// Where `pe` has the elements, if a plain copy will do. Routines try this first: it makes no call,
-/// so they need no stack frame.
-#[inline(always)]
-unsafe fn direct<T>(ctx: Ctx, address: *const T, len: usize, pe: c_int) -> Option<*mut T> {
-    // SAFETY: the crate's contract.
-    unsafe { ctx.if_valid(running()?) }?.direct(address, len, pe as usize)
 }
 
 /// A local buffer, which may be null if it is empty.
@@ -54,38 +43,13 @@ unsafe extern "C" fn transfer<const PUT: bool, const BLOCKING: bool>(
     ctx: Ctx,
     routine: Routine,
 ) {
-    // SAFETY: the crate's contract.
-    unsafe {
-        match direct(ctx, if PUT { dest } else { source }, size, pe) {
-            Some(theirs) if PUT => racing_copy(theirs, source, size),
-            Some(theirs) => {
-                racing_copy(dest, theirs, size);
-                fence(Ordering::Acquire);
-            }
-            None => transfer_by_handle::<PUT, BLOCKING>(dest, source, size, pe, ctx, routine),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe extern "C" fn transfer_by_handle<const PUT: bool, const BLOCKING: bool>(
-    dest: *mut u8,
-    source: *const u8,
-    size: usize,
-    pe: c_int,
-    ctx: Ctx,
-    routine: Routine,
-) {
     let (symmetric, pe) = (if PUT { dest } else { source }, pe as usize);
-    // SAFETY: the crate's contract.
-    unsafe {
-        access(routine, ctx, symmetric, size, |theirs| match (PUT, BLOCKING) {
-            (true, true) => theirs.put(0, &*local(source, size), pe),
-            (true, false) => theirs.put_nbi(0, &*local(source, size), pe),
-            (false, true) => theirs.get(0, &mut *local(dest, size), pe),
-            (false, false) => theirs.get_nbi(0, local(dest, size), pe),
-        })
-    }
+    access(routine, ctx, symmetric, size, |theirs| match (PUT, BLOCKING) {
+        (true, true) => theirs.put(0, &*local(source, size), pe),
+        (true, false) => theirs.put_nbi(0, &*local(source, size), pe),
+        (false, true) => theirs.get(0, &mut *local(dest, size), pe),
+        (false, false) => theirs.get_nbi(0, local(dest, size), pe),
+    })
 }
 
 #[inline(never)]
@@ -96,14 +60,12 @@ unsafe extern "C" fn put_one<T: Pod>(
     ctx: Ctx,
     routine: Routine,
 ) {
-    // SAFETY: the crate's contract.
-    unsafe { access(routine, ctx, dest, 1, |dest| dest.put_one(0, value, pe as usize)) }
+    access(routine, ctx, dest, 1, |dest| dest.put_one(0, value, pe as usize))
 }
 
 #[inline(never)]
 unsafe extern "C" fn get_one<T: Pod>(source: *const T, pe: c_int, ctx: Ctx, routine: Routine) -> T {
-    // SAFETY: the crate's contract.
-    unsafe { access(routine, ctx, source, 1, |source| source.get_one(0, pe as usize)) }
+    access(routine, ctx, source, 1, |source| source.get_one(0, pe as usize))
 }
 
 /// The signal's address, value and operation.
@@ -120,8 +82,7 @@ unsafe fn put_signal(
     routine: Routine,
 ) {
     let (word, value, op) = signal;
-    // SAFETY: the crate's contract.
-    run(routine, |shmem| unsafe {
+    run(routine, |shmem| {
         let signal = match op {
             SHMEM_SIGNAL_SET => Signal::Set(value),
             SHMEM_SIGNAL_ADD => Signal::Add(value),
@@ -231,16 +192,10 @@ macro_rules! arrays {
 macro_rules! single {
     ($type:ident) => {
         export_twins!([stringify!($type), "_p"] |routine, ctx, dest: *mut bits!($type), value: types::$type, pe: c_int| {
-            match direct(ctx, dest, 1, pe) {
-                Some(dest) => racing_write(dest, must_cast(value)),
-                None => put_one(dest, must_cast(value), pe, ctx, routine),
-            }
+            put_one(dest, must_cast(value), pe, ctx, routine)
         });
         export_twins!([stringify!($type), "_g"] |routine, ctx, source: *const bits!($type), pe: c_int| -> types::$type {
-            must_cast(match direct(ctx, source, 1, pe) {
-                Some(source) => (racing_read(source), fence(Ordering::Acquire)).0,
-                None => get_one(source, pe, ctx, routine),
-            })
+            must_cast(get_one(source, pe, ctx, routine))
         });
     };
 }

@@ -146,19 +146,13 @@ unsafe fn number(
     team: TeamHandle,
     of: impl FnOnce(&Team<'static>) -> Option<usize>,
 ) -> c_int {
-    run(routine, |shmem| {
-        // SAFETY: the crate's contract.
-        Ok(unsafe { team.with(shmem, of) }.flatten().map_or(-1, |number| number as c_int))
-    })
+    run(routine, |shmem| Ok(team.with(shmem, of).flatten().map_or(-1, |number| number as c_int)))
 }
 
 unsafe fn translate(routine: Routine, from: TeamHandle, pe: c_int, to: TeamHandle) -> c_int {
-    // SAFETY: the crate's contract.
-    unsafe {
-        number(routine, from, |from| {
-            run(routine, |shmem| Ok(to.with(shmem, |to| from.translate_pe(pe as usize, to))))?
-        })
-    }
+    number(routine, from, |from| {
+        run(routine, |shmem| Ok(to.with(shmem, |to| from.translate_pe(pe as usize, to))))?
+    })
 }
 
 fn selects_contexts(mask: c_long) -> bool {
@@ -174,8 +168,7 @@ unsafe fn get_config(
     run(routine, |_| Ok(()));
     if team != TeamHandle::INVALID && selects_contexts(mask) {
         let known = made().teams.get(&team).map(|team| team.config);
-        // SAFETY: the crate's contract.
-        unsafe { store(config, known.unwrap_or_default()) };
+        store(config, known.unwrap_or_default());
     }
     (team == TeamHandle::INVALID).into()
 }
@@ -194,8 +187,7 @@ unsafe fn split<const N: usize>(
     wanted: [Wanted; N],
     how: impl FnOnce(&Team<'static>) -> Result<[Option<Team<'static>>; N]>,
 ) -> c_int {
-    // SAFETY: the crate's contract.
-    run(routine, |shmem| unsafe {
+    run(routine, |shmem| {
         wanted.iter().for_each(|wanted| store(wanted.handle, TeamHandle::INVALID));
         let teams = match parent.with(shmem, how) {
             None => return Ok(1),
@@ -252,8 +244,7 @@ unsafe fn create_context(
         made.contexts.insert(handle, context);
         Ok(handle)
     });
-    // SAFETY: the crate's contract.
-    unsafe { store(ctx, handle) };
+    store(ctx, handle);
     (handle == Ctx::INVALID).into()
 }
 
@@ -262,8 +253,7 @@ unsafe fn team_of(routine: Routine, ctx: Ctx, team: *mut TeamHandle) -> c_int {
         Ctx::DEFAULT => Ok(TeamHandle::WORLD),
         _ => Ok(made().contexts.get(&ctx).map_or(TeamHandle::INVALID, |context| context.team)),
     });
-    // SAFETY: the crate's contract.
-    unsafe { store(team, handle) };
+    store(team, handle);
     (handle == TeamHandle::INVALID).into()
 }
 

@@ -40,13 +40,10 @@ unsafe extern "C" fn wait_until<T: Pod + Ord>(
     wanted: T,
     routine: Routine,
 ) -> T {
-    // SAFETY: the crate's contract.
-    unsafe {
-        access(routine, Ctx::DEFAULT, variable, 1, |variable| {
-            let comparison = Comparison::new(code)?;
-            variable.wait_until(0, |found| comparison.holds(found, wanted))
-        })
-    }
+    access(routine, Ctx::DEFAULT, variable, 1, |variable| {
+        let comparison = Comparison::new(code)?;
+        variable.wait_until(0, |found| comparison.holds(found, wanted))
+    })
 }
 
 #[inline(never)]
@@ -56,13 +53,10 @@ unsafe extern "C" fn test<T: Pod + Ord>(
     wanted: T,
     routine: Routine,
 ) -> c_int {
-    // SAFETY: the crate's contract.
-    unsafe {
-        access(routine, Ctx::DEFAULT, variable, 1, |variable| {
-            let comparison = Comparison::new(code)?;
-            variable.test(0, |found| comparison.holds(found, wanted)).map(c_int::from)
-        })
-    }
+    access(routine, Ctx::DEFAULT, variable, 1, |variable| {
+        let comparison = Comparison::new(code)?;
+        variable.test(0, |found| comparison.holds(found, wanted)).map(c_int::from)
+    })
 }
 
 enum Wanted<T> {

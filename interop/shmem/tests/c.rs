@@ -158,10 +158,19 @@ fn a_mistake_ends_the_job_and_names_the_routine_and_the_value() {
         ("bad_comparison", "shmem_long_wait_until: 42 is not a SHMEM_CMP_* comparison"),
         ("bad_free", "shmem_free: free was given 0x"),
         ("one_starts_again", "rank 1 ended before the job had started"),
-        ("mismatch", "of a team called"),
+        ("mismatch", "this rank called"),
     ] {
         let (status, printed) = run(&program, ROUTES[0], mistake, &[]);
         assert!(status == 1 && printed.contains(message), "{mistake}: {status}: {printed}");
+    }
+}
+
+#[test]
+fn a_routine_that_returns_a_status_reports_a_mistake_on_every_pe_and_goes_on() {
+    let program = build("endings", "statuses", &[]);
+    for route in ROUTES {
+        let (status, printed) = run(&program, route, "statuses", &[]);
+        assert_eq!((status, printed.matches("not symmetric").count()), (0, route.0), "{printed}");
     }
 }
 
@@ -209,7 +218,7 @@ fn reports_come_on_request() {
     assert!(printed("SMA_INFO", "1").contains("SHMEM_SYMMETRIC_SIZE"));
     assert!(printed("SHMEM_LEAKS", "1").starts_with("shmem: never freed: allocation 1, 123 bytes"));
     assert!(printed("SHMEM_DEBUG", "1").contains("shmem: PE 1: memory: freed allocation 0"));
-    assert!(printed("SHMEM_COLLECT_ALGORITHM", "x").contains("shmem_init: "));
+    assert!(printed("SHMEM_SYMMETRIC_SIZE", "x").contains("shmem_init: "));
     let trace = printed("SHMEM_TRACE", "rma");
     assert!(trace.lines().count() == 2 && trace.contains("PE 1: rma: put of 8 bytes"), "{trace}");
     assert!(run(&program, ROUTES[0], "dump", &[]).1.contains("PE 1: allocation 0, 77 bytes"));

@@ -254,7 +254,7 @@ impl Creation<'_> {
             .contributions
             .iter()
             .all(|contribution| shape(contribution) == shape(&self.contributions[0]));
-        let local = LocalWindow::new(state, self.ranks.derive(self.ranks.group().clone(), id));
+        let local = LocalWindow::new(state, self.ranks.for_window(id));
         local.epochs.forbids_locks.store(hints.no_locks, std::sync::atomic::Ordering::Relaxed);
         Ok(Window {
             direct_members: if is_direct { &local.state.members[..] } else { &[] }.into(),

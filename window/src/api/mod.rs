@@ -13,6 +13,7 @@ mod notify;
 mod passive;
 mod placement;
 mod pscw;
+mod queue_lock;
 mod sharing;
 mod strided;
 mod tolerance;
@@ -20,6 +21,7 @@ mod tolerance;
 pub use epoch::Assertions;
 pub use fence::FenceEpoch;
 pub use notify::Signal;
+pub use queue_lock::QueueLock;
 pub use sharing::Segment;
 pub use tolerance::Tolerance;
 
@@ -105,6 +107,12 @@ impl Window {
     /// `MPI_Win_get_group`.
     pub fn group(&self) -> &Group {
         self.local.ranks.group()
+    }
+
+    /// A new communicator of its ranks, for a library that is built on the window. Its collectives,
+    /// and those of its parts, fail once the window is abandoned or freed. Collective.
+    pub fn communicator(&self) -> Result<crate::collective::Communicator> {
+        self.labelled(self.local.ranks.duplicate_for(&self.local.state))
     }
 
     /// This rank's place in the group.

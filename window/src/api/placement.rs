@@ -97,8 +97,8 @@ impl Placement {
         let block = (ranks.rank() == 0)
             .then(|| Allocation::new(engine, bytes_before(ranks.size()), align, true));
         let block = round.agree(block.transpose())?;
-        let mut location = block.as_ref().and_then(Allocation::location).unwrap_or_default();
-        transom_channel::collective::broadcast(round, 0, bytemuck::bytes_of_mut(&mut location))?;
+        let location = block.as_ref().and_then(Allocation::location).unwrap_or_default();
+        let mut location = round.first(location)?;
         location.offset += bytes_before(ranks.rank()) as u64;
         Ok(channel.arena().attach(location).map_err(Error::from).map(|mapping| Self {
             base: mapping.address().as_ptr(),

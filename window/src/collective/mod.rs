@@ -1,18 +1,30 @@
 //! Groups of ranks with a context of their own: collectives, tagged messages, and splitting.
 
+mod data;
+mod messages;
+mod reduce;
 mod round;
+mod shared;
+mod signature;
 
-pub(crate) use round::{Call, Round};
+pub use reduce::{Reduction, reduce_local};
+pub(crate) use round::Round;
+pub(crate) use signature::Call;
 
-use crate::kernel::{self, Strided};
+use crate::error::{Error, ErrorClass, ErrorKind, Result};
+use crate::group::Group;
+use crate::kernel::racing_copy;
+use crate::progress::Engine;
 use crate::progress::Wait;
 use crate::state::WindowState;
 use crate::wire::{Envelope, Received, Sending};
-use crate::{Element, Engine, Error, ErrorClass, ErrorKind, Group, Op, Result};
 use bytemuck::Pod;
+use round::Calls;
+use signature::Signature;
+use std::num::NonZero;
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use transom_channel::collective;
+use transom_channel::Route;
 
 /// An ordered set of ranks whose collectives and messages meet no one else's. Clones are the same
 /// communicator.
@@ -25,8 +37,7 @@ pub struct Communicator {
     group: Group,
     rank: usize,
     context: u64,
-    /// How many collective calls this rank has begun.
-    calls: Arc<AtomicU64>,
+    calls: Arc<Calls>,
 }
 
 /// What [`Communicator::receive`] got.
@@ -56,11 +67,24 @@ impl Engine {
 }
 
 impl Communicator {
+    /// The same ranks under a window's context, with collectives that go by messages.
+    pub(crate) fn for_window(&self, context: u64) -> Self {
+        let (engine, group, calls) =
+            (self.engine.clone(), self.group.clone(), self.calls.by_messages());
+        Self { engine, group, rank: self.rank, context, calls: Arc::new(calls) }
+    }
+
     /// The same ranks, or some of them with this one, under a context that they all know.
-    pub(crate) fn derive(&self, group: Group, context: u64) -> Self {
+    fn derive(&self, group: Group, context: u64) -> Self {
         let rank =
             group.rank_of(self.engine.progress.channel.rank()).expect("this rank is a member");
-        Self { engine: self.engine.clone(), group, rank, context, calls: Arc::default() }
+        Self {
+            engine: self.engine.clone(),
+            group,
+            rank,
+            context,
+            calls: Arc::new(self.calls.of_child(None)),
+        }
     }
 
     /// The engine that it belongs to. Local.
@@ -95,6 +119,13 @@ impl Communicator {
         }
     }
 
+    /// Whether all its ranks reach each other's registered memory by loads and stores. Local.
+    pub fn shares_memory(&self) -> bool {
+        let channel = &self.engine.progress.channel;
+        channel.settings().route != Route::Messages
+            && self.group.iter().all(|member| channel.local_peer(member).is_some())
+    }
+
     /// Returns when every rank has called it. Collective.
     pub fn barrier(&self) -> Result<()> {
         self.rendezvous(Call::Barrier, None)
@@ -102,56 +133,25 @@ impl Communicator {
 
     #[inline]
     pub(crate) fn rendezvous(&self, call: Call, window: Option<&WindowState>) -> Result<()> {
-        collective::barrier(&self.round(call, window)?)
+        self.round(call, window)?.barrier()
     }
 
-    /// Copies `root`'s bytes over everyone else's, which are as many. Collective.
-    pub fn broadcast(&self, root: usize, bytes: &mut [u8]) -> Result<()> {
-        let round = self.round(Call::Broadcast, None)?;
-        let [most_root, least_root, most, least] =
-            round.greatest([root, !root, bytes.len(), !bytes.len()].map(|n| n as u64))?;
-        if most_root != !least_root || most != !least {
-            let (roots, lens) = (!least_root..=most_root, !least..=most);
-            let message =
-                format!("the ranks disagree in broadcast: roots {roots:?}, lengths {lens:?}");
-            return Err(Error::new(ErrorClass::Arg, message));
+    /// The greatest of all ranks' numbers, place by place, as a step of a library's own collective
+    /// routine. It fails against a step of another `name`, of which 15 bytes count. Collective.
+    pub fn greatest<const N: usize>(&self, name: &str, numbers: [u64; N]) -> Result<[u64; N]> {
+        let mut round = self.round(Call::Named, None)?;
+        round.signature = Signature::named(name);
+        round.greatest(numbers)
+    }
+
+    /// Takes the place of this rank's next collective call, whichever that is, and makes it fail
+    /// with `error` on every rank. Collective.
+    #[cold]
+    pub fn refuse(&self, error: Error) -> Error {
+        match self.round(Call::Agree, None) {
+            Ok(round) => round.give_up(error),
+            Err(_) => error,
         }
-        self.world_rank(root)?;
-        collective::broadcast(&round, root, bytes)
-    }
-
-    /// Every rank's bytes, in rank order. All give the same number. Collective.
-    pub fn allgather(&self, mine: &[u8]) -> Result<Vec<u8>> {
-        collective::allgather(&self.round(Call::Allgather, None)?, mine, |_| mine.len())
-    }
-
-    /// Every rank's bytes, in rank order. Their numbers may differ. Collective.
-    pub fn allgather_varying(&self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        let round = self.round(Call::Allgather, None)?;
-        let lens = round.gather(mine.len())?;
-        let all = collective::allgather(&round, mine, |rank| lens[rank])?;
-        let mut rest = &all[..];
-        Ok(lens.iter().map(|&len| rest.split_off(..len).unwrap_or_default().to_vec()).collect())
-    }
-
-    /// Replaces each element in `bytes` by the combination of every rank's. All ranks get the same
-    /// bits. Collective.
-    pub fn allreduce(&self, bytes: &mut [u8], element: Element, op: Op) -> Result<()> {
-        let round = self.round(Call::Allreduce, None)?;
-        let (count, len) = (bytes.len() / element.extent(), bytes.len());
-        let refusal = if !op.allows(element) || matches!(op, Op::Replace | Op::NoOp) {
-            Some(ErrorKind::Op { op, element }.into())
-        } else {
-            let message = || format!("{len} bytes are not a whole number of {element:?}");
-            (count * element.extent() != len).then(|| Error::new(ErrorClass::Count, message()))
-        };
-        if let Some(error) = refusal {
-            return Err(round.give_up(&mut self.engine.progress.protocol(), error));
-        }
-        collective::allreduce(&round, bytes, |lower, higher| {
-            // SAFETY: both hold `count` elements, and the pair was just checked.
-            unsafe { reduce_local(element, op, lower.as_mut_ptr(), higher.as_ptr(), count) }
-        })
     }
 
     /// Gives each rank its own value if all have one, and otherwise an error on all. Collective.
@@ -232,8 +232,17 @@ impl Communicator {
 
     /// The same ranks under a new context. Collective.
     pub fn duplicate(&self) -> Result<Self> {
-        let [context] = self.round(Call::Split, None)?.greatest([self.engine.fresh_context()])?;
+        let [context] =
+            self.round(Call::Duplicate, None)?.greatest([self.engine.fresh_context()])?;
         Ok(self.derive(self.group.clone(), context))
+    }
+
+    /// A duplicate whose collectives, and those of its parts, end with the failure of `window`.
+    pub(crate) fn duplicate_for(&self, window: &Arc<WindowState>) -> Result<Self> {
+        let [context] =
+            self.round(Call::Duplicate, Some(window))?.greatest([self.engine.fresh_context()])?;
+        let calls = Arc::new(self.calls.of_child(Some(window)));
+        Ok(Self { calls, context, ..self.clone() })
     }
 
     /// The communicator of `group`, a part of this one's. Collective over its members alone; `tag`
@@ -264,51 +273,32 @@ impl Communicator {
     }
 }
 
-impl Round<'_> {
-    pub fn gather<T: Pod>(&self, mine: T) -> Result<Vec<T>> {
-        let all = collective::allgather(self, bytemuck::bytes_of(&mine), |_| size_of::<T>())?;
-        Ok(bytemuck::pod_collect_to_vec(&all))
-    }
-
-    /// The greatest of all ranks' numbers, place by place.
-    pub fn greatest<const N: usize>(&self, mut mine: [u64; N]) -> Result<[u64; N]> {
-        collective::allreduce(self, bytemuck::cast_slice_mut(&mut mine), |lower, higher| {
-            // SAFETY: both hold `N` words.
-            unsafe { reduce_local(Element::U64, Op::Max, lower.as_mut_ptr(), higher.as_ptr(), N) }
-        })?;
-        Ok(mine)
-    }
-
-    /// A rank that failed keeps its own error, and the others get that of the lowest such rank.
-    pub fn agree<T>(&self, mine: Result<T>) -> Result<T> {
-        use collective::Exchange;
-        let mut reason = mine.as_ref().err().map(Error::to_bytes).unwrap_or_default();
-        let claim = if mine.is_ok() {
-            0
-        } else {
-            u64::from(!(self.rank() as u32)) << 32 | reason.len() as u64
-        };
-        let [claim] = self.greatest([claim])?;
-        if claim == 0 {
-            return mine;
-        }
-        let rank = (!(claim >> 32) as u32 as usize).min(self.size() - 1);
-        reason.resize(usize::from(claim as u16), 0);
-        collective::broadcast(self, rank, &mut reason)?;
-        mine.and(Err(Error::from_peer(rank, &reason)))
-    }
+/// Cuts `len` bytes into sections, at least one, which bound the copies that a call makes.
+#[inline]
+fn sections(len: usize) -> impl Iterator<Item = Range<usize>> {
+    const SECTION: usize = 4 << 20;
+    (0..len.div_ceil(SECTION).max(1))
+        .map(move |index| index * SECTION..len.min((index + 1) * SECTION))
 }
 
-/// `MPI_Reduce_local`: combines `count` elements of `from` into those of `to`. Local.
+#[inline]
+fn subslice(bytes: *const [u8], range: Range<usize>) -> *const [u8] {
+    std::ptr::slice_from_raw_parts(bytes.cast::<u8>().wrapping_add(range.start), range.len())
+}
+
+/// The whole items in `bytes`.
 ///
 /// # Safety
-/// Both are valid for `count` elements, `element.extent()` bytes apart, and `op` allows `element`.
-#[inline]
-pub unsafe fn reduce_local(element: Element, op: Op, to: *mut u8, from: *const u8, count: usize) {
-    let array = |address| Strided { address, stride: element.extent() as isize };
-    let (len, blocks) = match element.size() {
-        size if size == element.extent() => (size * count, count.min(1)),
-        size => (size, count),
-    };
-    kernel::reduce_blocks(element, op, array(to), array(from.cast_mut()), len, blocks)
+/// The bytes are readable. A peer may be writing them.
+unsafe fn to_vec<T: Pod>(bytes: *const [u8]) -> Vec<T> {
+    let len = bytes.len() / const { NonZero::new(size_of::<T>()).expect("items have a size") };
+    let mut items = Vec::<T>::with_capacity(len);
+    racing_copy(items.as_mut_ptr().cast(), bytes.cast(), len * size_of::<T>());
+    items.set_len(len);
+    items
+}
+
+fn items<T: Pod>(bytes: Vec<u8>) -> Vec<T> {
+    // SAFETY: a vector is readable.
+    bytemuck::try_cast_vec(bytes).unwrap_or_else(|(_, bytes)| unsafe { to_vec(bytes.as_slice()) })
 }

@@ -1,206 +1,214 @@
-//! The messages of one collective call.
-//!
-//! Each carries the call's number on its communicator and the kind of call. A rank that receives
-//! the same number with another kind has found a mismatch, and tells all the others.
+//! One collective call, in shared memory if all its ranks share it and by messages otherwise, and
+//! the small exchanges that the engine's own calls are made of.
 
-use super::Communicator;
-use crate::progress::{ProtocolGuard, Wait};
+use super::messages::Messages;
+use super::shared::{Block, Retired, Steps};
+use super::signature::{Call, Signature};
+use super::{Communicator, items, reduce_local};
+use crate::error::{Error, Result};
+use crate::kernel::{Element, Op};
 use crate::state::WindowState;
-use crate::wire::{Envelope, Received, Sending};
-use crate::{Error, ErrorClass, ErrorKind, Result};
-use bytemuck::Contiguous;
-use std::sync::atomic::Ordering::Relaxed;
-use transom_channel::collective::Exchange;
+use bytemuck::Pod;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use transom_channel::collective::{self, Exchange};
 
-#[derive(Clone, Copy, PartialEq, Eq, Contiguous)]
-#[repr(u8)]
-pub(crate) enum Call {
-    Barrier,
-    Broadcast,
-    Allgather,
-    Allreduce,
-    Agree,
-    Split,
-    Subgroup,
-    Create,
-    Fence,
-    OpenFence,
-    OpenJointFence,
-    OpenNewJointFence,
-    CloseFence,
-    AbortFence,
-    Free,
-    Finish,
+/// What the clones of a communicator share.
+#[derive(Default)]
+pub(super) struct Calls {
+    /// How many calls this rank has begun by messages.
+    begun: AtomicU64,
+    /// Set by the first call.
+    block: OnceLock<Option<Block>>,
+    retired: Retired,
+    /// The window whose failure ends the calls.
+    window: Option<Arc<WindowState>>,
 }
 
-/// In place of a call: the message holds the error with which its sender gave the call up.
-const GIVEN_UP: u8 = transom_sync::Arrival::FAILED;
-
-impl Call {
-    pub fn name(code: u8) -> &'static str {
-        match Self::from_integer(code) {
-            Some(Self::Barrier) => "barrier",
-            Some(Self::Broadcast) => "broadcast",
-            Some(Self::Allgather) => "allgather",
-            Some(Self::Allreduce) => "allreduce",
-            Some(Self::Agree) => "agree",
-            Some(Self::Split) => "split",
-            Some(Self::Subgroup) => "subgroup",
-            Some(Self::Create) => "the creation of a window",
-            Some(Self::Fence) => "fence",
-            Some(Self::OpenFence) => "the fence that opens an epoch",
-            Some(Self::OpenJointFence) => "the fence that opens the same windows as last time",
-            Some(Self::OpenNewJointFence) => "the fence that opens several windows",
-            Some(Self::CloseFence) => "the fence that closes an epoch",
-            Some(Self::AbortFence) => "the fence that closes an epoch after an error",
-            Some(Self::Free) => "free",
-            Some(Self::Finish) => "finish",
-            None => "something that failed or did not match",
-        }
+impl Calls {
+    /// For a communicator made from this one's, which `window` ends, or else what ends this one.
+    pub(super) fn of_child(&self, window: Option<&Arc<WindowState>>) -> Self {
+        let window = window.or(self.window.as_ref()).cloned();
+        Self { retired: self.retired.clone(), window, ..Self::default() }
     }
 
-    pub fn mismatch(self, rank: usize, theirs: u8) -> Error {
-        ErrorKind::Mismatch { mine: Self::name(self as u8), rank, theirs: Self::name(theirs) }
-            .into()
+    /// For a window. Its barrier's messages must follow its packets.
+    pub(super) fn by_messages(&self) -> Self {
+        Self { block: OnceLock::from(None), retired: self.retired.clone(), ..Self::default() }
     }
 }
 
 pub(crate) struct Round<'a> {
-    ranks: &'a Communicator,
-    call: Call,
-    number: u64,
-    window: Option<&'a WindowState>,
+    pub(super) ranks: &'a Communicator,
+    pub(super) signature: Signature,
+    pub(super) medium: Medium<'a>,
+}
+
+pub(super) enum Medium<'a> {
+    Shared(Steps<'a>),
+    Messages(Messages<'a>),
 }
 
 impl Communicator {
     /// Begins this rank's next collective call. The failure of `window` ends it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn round<'a>(
         &'a self,
         call: Call,
         window: Option<&'a WindowState>,
     ) -> Result<Round<'a>> {
         self.engine.progress.check_process()?;
-        Ok(Round { ranks: self, call, number: self.calls.fetch_add(1, Relaxed), window })
+        let own_window = self.calls.window.as_deref();
+        own_window.map_or(Ok(()), WindowState::check)?;
+        let window = window.or(own_window);
+        let block = match self.calls.block.get() {
+            Some(block) => block,
+            None => self.choose_medium(call, window)?,
+        };
+        let medium = match block {
+            Some(block) => Medium::Shared(block.enter(self, window)?),
+            None => Medium::Messages(self.messages(call, window)),
+        };
+        Ok(Round { ranks: self, signature: Signature::of(call as u8), medium })
+    }
+
+    #[inline]
+    fn messages<'a>(&'a self, call: Call, window: Option<&'a WindowState>) -> Messages<'a> {
+        let number = self.calls.begun.fetch_add(1, Relaxed);
+        Messages { ranks: self, call, purpose: call, number, window }
+    }
+
+    #[cold]
+    fn choose_medium(&self, purpose: Call, window: Option<&WindowState>) -> Result<&Option<Block>> {
+        let attach = || {
+            let messages = Messages { purpose, ..self.messages(Call::Attach, window) };
+            Block::attach(&messages, &self.calls.retired)
+        };
+        let block = if self.size() > 1 && self.shares_memory() { attach()? } else { None };
+        Ok(self.calls.block.get_or_init(|| block))
     }
 }
 
 impl Round<'_> {
-    /// Makes the call fail on every other rank too, without waiting for them.
+    /// Makes the call fail on every other rank too.
     #[cold]
-    pub fn give_up(&self, protocol: &mut ProtocolGuard, error: Error) -> Error {
-        let (ranks, reason) = (self.ranks, error.to_bytes());
-        for peer in ranks.group.iter().filter(|&peer| peer != ranks.engine.progress.channel.rank())
-        {
-            protocol.send_now(
-                &ranks.engine.progress.channel,
-                peer,
-                self.envelope(GIVEN_UP),
-                &reason,
-            );
+    pub fn give_up(&self, error: Error) -> Error {
+        match &self.medium {
+            Medium::Shared(steps) => steps.give_up(error),
+            Medium::Messages(messages) => messages.give_up(error),
         }
-        error
     }
 
+    /// The same call, on items of `T`.
+    #[inline(always)]
+    pub(super) fn on<T>(self) -> Self {
+        Self { signature: self.signature.with_type::<T>(), ..self }
+    }
+
+    /// Gives the call up unless `outcome` is a success.
     #[inline]
-    fn envelope(&self, call: u8) -> Envelope {
-        Envelope {
-            context: self.ranks.context,
-            tag: self.number << 8 | u64::from(call),
-            is_collective: true,
+    pub(super) fn require<T>(&self, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| self.give_up(error))
+    }
+
+    #[inline(always)]
+    pub fn barrier(&self) -> Result<()> {
+        match &self.medium {
+            Medium::Shared(steps) => steps.close(self.signature, Ok(())),
+            Medium::Messages(messages) => collective::barrier(messages),
         }
     }
 
-    #[cold]
-    fn describe(&self, peer: usize) -> String {
-        let place = self.window.map_or(String::new(), |window| format!(" on {}", window.label()));
-        let call = Call::name(self.call as u8);
-        format!("world rank {peer}, or a rank that it waits for, to arrive in {call}{place}")
+    /// Every rank's value.
+    pub fn gather<T: Pod>(&self, mine: T) -> Result<Vec<T>> {
+        self.gather_bytes(bytemuck::bytes_of(&mine)).map(items)
     }
 
-    /// The next message of this call from `peer`, if it has come.
-    #[inline]
-    fn take(&self, protocol: &mut ProtocolGuard, peer: usize) -> Result<Option<Received>> {
-        let expected = self.envelope(self.call as u8);
-        let mut index = 0;
-        while let Some(&Received { source, envelope, .. }) = protocol.mailbox.collective.get(index)
-        {
-            if envelope == expected && source == peer {
-                return Ok(protocol.mailbox.collective.remove(index));
+    /// The first rank's value.
+    pub fn first<T: Pod>(&self, mut mine: T) -> Result<T> {
+        let bytes: *mut [u8] = bytemuck::bytes_of_mut(&mut mine);
+        // SAFETY: the value is borrowed for the call.
+        unsafe { self.broadcast(0, bytes.cast(), bytes) }?;
+        Ok(mine)
+    }
+
+    /// Every rank's bytes, of which all give as many.
+    pub(super) fn gather_bytes(&self, mine: &[u8]) -> Result<Vec<u8>> {
+        let signature = self.signature.with_len(mine.len());
+        let Medium::Messages(messages) = &self.medium else {
+            let mut all = vec![0; mine.len() * self.ranks.size()];
+            // SAFETY: both are borrowed for the call.
+            unsafe { self.concatenate(signature, all.as_mut_slice(), mine) }?;
+            return Ok(all);
+        };
+        match self.has_arguments() {
+            true => collective::allgather(&messages.signed(signature), mine, |_| mine.len()),
+            false => collective::allgather(messages, mine, |_| mine.len()),
+        }
+    }
+
+    /// Whether there is more to compare than the kind of call, which every message carries anyway.
+    fn has_arguments(&self) -> bool {
+        self.signature != Signature::of(self.signature.call())
+    }
+
+    /// The greatest of all ranks' numbers, place by place.
+    pub fn greatest<const N: usize>(&self, mut mine: [u64; N]) -> Result<[u64; N]> {
+        match &self.medium {
+            Medium::Messages(messages) if self.has_arguments() => {
+                greatest(&messages.signed(self.signature), mine)
             }
-            if envelope == expected
-                || envelope.context != expected.context
-                || envelope.tag >> 8 > self.number
-            {
-                index += 1;
-                continue;
-            }
-            // It is left from a call that failed, or makes this one fail.
-            let message = protocol.mailbox.collective.remove(index);
-            if let Some(message) = message.filter(|_| envelope.tag >> 8 == self.number) {
-                let rank = self.ranks.group.rank_of(source).unwrap_or(source);
-                return Err(match envelope.tag as u8 {
-                    GIVEN_UP => Error::from_peer(rank, &message.bytes),
-                    theirs => self.give_up(protocol, self.call.mismatch(rank, theirs)),
-                });
+            Medium::Messages(messages) => messages.greatest(mine),
+            Medium::Shared(steps) => {
+                let published = mine;
+                let read = || {
+                    for rank in 0..self.ranks.size() {
+                        let part = steps.part(rank)?;
+                        let count = N.min(part.len() / size_of::<u64>());
+                        let (to, from) = (mine.as_mut_ptr().cast(), part.cast());
+                        // SAFETY: both hold `count` words.
+                        unsafe { reduce_local(Element::U64, Op::Max, to, from, count) };
+                    }
+                    Ok(mine)
+                };
+                // SAFETY: the numbers are borrowed for the call.
+                unsafe { steps.share(self.signature, &[bytemuck::cast_slice(&published)], 0, read) }
             }
         }
-        if self.call != Call::Finish {
-            let window = self.window.map(|window| window.id);
-            let is_present = protocol.check_present(peer, window, self.call == Call::Free);
-            is_present.map_err(|error| self.give_up(protocol, error))?;
+    }
+
+    /// A rank that failed keeps its own error, and the others get that of the lowest such rank.
+    pub fn agree<T>(&self, mine: Result<T>) -> Result<T> {
+        let messages = match &self.medium {
+            Medium::Shared(steps) => return steps.close(self.signature, mine),
+            Medium::Messages(messages) => messages,
+        };
+        let mut reason = mine.as_ref().err().map(Error::to_bytes).unwrap_or_default();
+        let claim = u64::from(!(self.ranks.rank as u32)) << 32 | reason.len() as u64;
+        let [claim] = messages.greatest([if mine.is_ok() { 0 } else { claim }])?;
+        if claim == 0 {
+            return mine;
         }
-        Ok(None)
+        let rank = (!(claim >> 32) as u32 as usize).min(self.ranks.size() - 1);
+        reason.resize(usize::from(claim as u16), 0);
+        collective::broadcast(messages, rank, &mut reason)?;
+        mine.and(Err(Error::from_peer(rank, &reason)))
     }
 }
 
-impl Exchange for Round<'_> {
-    type Error = Error;
-
-    #[inline]
-    fn rank(&self) -> usize {
-        self.ranks.rank
+impl Messages<'_> {
+    pub(super) fn greatest<const N: usize>(&self, mine: [u64; N]) -> Result<[u64; N]> {
+        greatest(self, mine)
     }
+}
 
-    #[inline]
-    fn size(&self) -> usize {
-        self.ranks.size()
-    }
-
-    #[inline]
-    fn send(&self, to: usize, bytes: &[u8]) -> Result<()> {
-        let (peer, channel) =
-            (self.ranks.group.world_rank(to), &self.ranks.engine.progress.channel);
-        let mut sending = Sending::new(peer, self.envelope(self.call as u8), bytes);
-        let what = || self.describe(peer);
-        let wait = Wait { window: self.window, ..Wait::on(&what) };
-        self.ranks.engine.progress.wait_for_room(wait, |protocol| {
-            Ok(protocol.try_send(channel, &mut sending).then_some(()))
-        })
-    }
-
-    #[inline]
-    fn receive(&self, from: usize, bytes: &mut [u8]) -> Result<()> {
-        let peer = self.ranks.group.world_rank(from);
-        let what = || self.describe(peer);
-        let wait = Wait { window: self.window, ..Wait::on(&what) };
-        let message = self
-            .ranks
-            .engine
-            .progress
-            .wait_for_arrival(wait, |protocol| self.take(protocol, peer))?;
-        if message.bytes.len() != bytes.len() {
-            let (call, mine, theirs) =
-                (Call::name(self.call as u8), bytes.len(), message.bytes.len());
-            let message = format!(
-                "the ranks' lengths differ in {call}: expected {mine} bytes from rank {from}, not {theirs}"
-            );
-            return Err(self.give_up(
-                &mut self.ranks.engine.progress.protocol(),
-                Error::new(ErrorClass::Count, message),
-            ));
-        }
-        bytes.copy_from_slice(&message.bytes);
-        Ok(())
-    }
+fn greatest<const N: usize>(
+    exchange: &impl Exchange<Error = Error>,
+    mut mine: [u64; N],
+) -> Result<[u64; N]> {
+    collective::allreduce(exchange, bytemuck::cast_slice_mut(&mut mine), |lower, higher| {
+        // SAFETY: both hold `N` words.
+        unsafe { reduce_local(Element::U64, Op::Max, lower.as_mut_ptr(), higher.as_ptr(), N) }
+    })?;
+    Ok(mine)
 }

@@ -4,9 +4,10 @@ use super::helper::Helper;
 use super::{Progress, Wait};
 use crate::error::{Error, ErrorClass, ErrorKind, Result};
 use crate::state::CONTEXT_BITS;
+use std::any::Any;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use transom_channel::{Channel, Host, Settings, report_line};
 
@@ -23,8 +24,8 @@ pub struct Engine {
 struct Lifetime {
     helper: Helper,
     contexts: AtomicU64,
-    /// How many collective calls this rank has begun on the world.
-    world_calls: Arc<AtomicU64>,
+    /// The state of the world's collective calls, whose type belongs to a higher layer.
+    world_calls: OnceLock<Arc<dyn Any + Send + Sync>>,
     /// Direct and generic ones.
     windows: [AtomicUsize; 2],
 }
@@ -36,7 +37,7 @@ impl Engine {
         let life = Lifetime {
             helper: Helper::new(progress.clone()),
             contexts: AtomicU64::new(0),
-            world_calls: Arc::default(),
+            world_calls: OnceLock::new(),
             windows: Default::default(),
         };
         Ok(Self { progress, life: Arc::new(life) })
@@ -79,8 +80,9 @@ impl Engine {
         }
     }
 
-    pub(crate) fn world_calls(&self) -> Arc<AtomicU64> {
-        self.life.world_calls.clone()
+    pub(crate) fn world_calls<T: Any + Send + Sync + Default>(&self) -> Arc<T> {
+        let calls = self.life.world_calls.get_or_init(|| Arc::new(T::default()));
+        calls.clone().downcast().expect("every caller asks for the same type")
     }
 
     /// Serves this rank's windows once, without blocking, and says whether there was work. It is

@@ -81,11 +81,8 @@ impl Table for Generic {
         window.progress().count_poll()
     }
 
-    fn fail_barrier(&self, window: &LocalWindow, call: Call, error: Error) -> Error {
-        match window.ranks.round(call, None) {
-            Ok(round) => round.give_up(&mut window.progress().protocol(), error),
-            Err(_) => error,
-        }
+    fn fail_barrier(&self, window: &LocalWindow, _: Call, error: Error) -> Error {
+        window.ranks.refuse(error)
     }
 
     fn announce(&self, window: &LocalWindow, group: &Group, step: Step) -> Result<()> {

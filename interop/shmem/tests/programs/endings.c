@@ -37,6 +37,14 @@ int main(int argc, char **argv) {
         if (me == 0) shmem_init();
         return 0;
     }
+    ON("statuses") {
+        long private = 0;
+        shmem_team_t team;
+        CHECK(shmem_init_thread(77, NULL) && !shmem_align(24, 8) && shmem_team_sync(SHMEM_TEAM_INVALID));
+        CHECK(shmem_long_sum_reduce(SHMEM_TEAM_WORLD, me ? &word : &private, &word, 1));
+        CHECK(shmem_long_broadcast(SHMEM_TEAM_WORLD, &word, &word, 1, me));
+        CHECK(me ? shmem_team_sync(SHMEM_TEAM_WORLD) : shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, 1, NULL, 0, &team));
+    }
     char *block = shmem_malloc(77);
     if (me == 0) {
         ON("not_symmetric") shmem_putmem((void *)0x1000, &word, 8, 1);
