@@ -3,71 +3,49 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
-use std::ops::Deref;
 use std::ptr::NonNull;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fmt, thread};
 
 use super::handle::Handle;
 use super::{Address, Cells, Memory};
 use crate::{Error, ErrorClass, Flavor, Hints, Plain, Result, TableKind, World, raw};
 
-/// A raw window and the memory that it exposes. Dropping it gives up this rank's share of the window.
-///
-/// It has no [`World`], since a dropped window that waits for its peers must not keep the job running.
-pub(super) struct Share<T: Plain> {
-    raw: ManuallyDrop<raw::Window>,
-    pub(super) memory: Option<Memory<T>>,
-    attached: Mutex<BTreeMap<usize, Vec<Memory<T>>>>,
-}
-
-impl<T: Plain> Deref for Share<T> {
-    type Target = raw::Window;
-
-    #[inline(always)]
-    fn deref(&self) -> &raw::Window {
-        &self.raw
-    }
-}
-
-impl<T: Plain> Drop for Share<T> {
-    fn drop(&mut self) {
-        // SAFETY: the field is not used again.
-        let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
-        if thread::panicking() {
-            raw.abandon();
-        }
-        let attached = mem::take(self.attached.get_mut().unwrap_or_else(PoisonError::into_inner));
-        let exposed = attached.into_values().flatten().chain(self.memory.take());
-        let mut handles: Vec<Handle> = exposed.map(|memory| memory.handle).collect();
-        handles.iter_mut().for_each(Handle::retire);
-        raw.release(move |raw| handles.iter().filter(|_| !raw.is_freed()).for_each(Handle::taint));
-    }
-}
-
 /// What a rank can do with a window in any epoch or in none. Both [`Window`](super::Window) and
 /// [`Epoch`](super::Epoch) dereference to it.
 pub struct Endpoint<T: Plain> {
-    // Fields drop in this order: the window lets go of the memory, and the engine ends last.
-    pub(super) raw: Arc<Share<T>>,
-    /// Counts the handles on memory that the window has allocated.
-    pub(super) handle: Handle,
+    pub(super) raw: ManuallyDrop<raw::Window>,
     pub(super) base: NonNull<T>,
     pub(super) len: usize,
-    world: World,
+    pub(super) memory: Option<Memory<T>>,
+    attached: Mutex<BTreeMap<usize, Vec<Memory<T>>>>,
+    /// The `Window` owns it. Handles on the memory keep the endpoint longer, but never look into it,
+    /// and must not keep the job running.
+    world: NonNull<World>,
 }
 
-// SAFETY: `base` points to window memory, which any thread may reach through cells.
+// SAFETY: `base` points to window memory, which any thread may reach through cells, and `World` is `Sync`.
 unsafe impl<T: Plain> Send for Endpoint<T> {}
 // SAFETY: `&self` reaches `base` only through cells, and the other fields are `Sync`.
 unsafe impl<T: Plain> Sync for Endpoint<T> {}
 
 impl<T: Plain> Endpoint<T> {
-    pub(super) fn new(world: World, raw: raw::Window, memory: Option<Memory<T>>) -> Result<Self> {
+    /// # Safety
+    /// `world` stays valid for as long as anyone has the endpoint as such, and not only as a handle.
+    pub(super) unsafe fn new(
+        world: NonNull<World>,
+        raw: raw::Window,
+        memory: Option<Memory<T>>,
+    ) -> Result<Self> {
         let (base, len) = elements(raw.base(), raw.size(), raw.rank())?;
-        let raw =
-            Arc::new(Share { raw: ManuallyDrop::new(raw), memory, attached: Mutex::default() });
-        Ok(Endpoint { handle: Handle::new(raw.clone()), raw, base, len, world })
+        Ok(Endpoint {
+            raw: ManuallyDrop::new(raw),
+            base,
+            len,
+            memory,
+            attached: Mutex::default(),
+            world,
+        })
     }
 
     /// This rank's memory; empty in a dynamic window. Local.
@@ -115,7 +93,7 @@ impl<T: Plain> Endpoint<T> {
     }
 
     fn attached(&self) -> MutexGuard<'_, BTreeMap<usize, Vec<Memory<T>>>> {
-        self.raw.attached.lock().unwrap_or_else(PoisonError::into_inner)
+        self.attached.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Orders this thread's loads and stores of window memory before its later ones, and serves
@@ -134,7 +112,8 @@ impl<T: Plain> Endpoint<T> {
 
     /// The ranks that share the window. Local.
     pub fn world(&self) -> &World {
-        &self.world
+        // SAFETY: `&self` comes from the window, which owns the world.
+        unsafe { self.world.as_ref() }
     }
 
     /// This process's rank among them. Local.
@@ -193,12 +172,19 @@ impl<T: Plain> Endpoint<T> {
     }
 }
 
+/// It gives up this rank's share of the window.
 impl<T: Plain> Drop for Endpoint<T> {
     fn drop(&mut self) {
-        // Not left to the share, which a handle on its memory may keep.
+        // SAFETY: the field is not used again.
+        let raw = unsafe { ManuallyDrop::take(&mut self.raw) };
         if thread::panicking() {
-            self.raw.abandon();
+            raw.abandon();
         }
+        let attached = mem::take(self.attached.get_mut().unwrap_or_else(PoisonError::into_inner));
+        let exposed = attached.into_values().flatten().chain(self.memory.take());
+        let mut handles: Vec<Handle> = exposed.map(|memory| memory.handle).collect();
+        handles.iter_mut().for_each(Handle::retire);
+        raw.release(move |raw| handles.iter().filter(|_| !raw.is_freed()).for_each(Handle::taint));
     }
 }
 

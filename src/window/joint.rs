@@ -119,8 +119,8 @@ impl<'w, 'env: 'w, T: Plain, K: 'w, E> WindowSet<'w, 'env, K, E> for &'w mut Win
     type Epochs = JointEpoch<'w, 'env, T, K>;
 
     unsafe fn epochs(self, raws: &mut Raws<'w>) -> Self::Epochs {
-        raws.0.push(&self.endpoint.raw);
-        JointEpoch(Epoch::of(&self.endpoint))
+        raws.0.push(&self.parts.endpoint.raw);
+        JointEpoch(Epoch::of(&self.parts.endpoint))
     }
 }
 

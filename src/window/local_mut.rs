@@ -67,9 +67,9 @@ impl<T: Plain, E> Window<'_, T, E> {
     #[inline]
     pub fn local_mut(&mut self) -> Result<LocalMut<'_, T>> {
         let window: &raw::Window = &self.raw;
-        let is_sole = match &self.raw.memory {
+        let is_sole = match &self.parts.endpoint.memory {
             Some(memory) => !memory.is_of_window && memory.handle.is_sole(window)?,
-            None => self.handle.is_sole(window)?,
+            None => self.parts.handle.is_sole(window)?,
         };
         if !is_sole {
             return Err(aliased(self.rank()));

@@ -23,6 +23,8 @@ mod scope;
 
 use std::marker::PhantomData;
 use std::ops::Deref;
+use std::ptr::NonNull;
+use std::sync::Arc;
 use std::{fmt, mem};
 
 pub use cells::{Cell, Cells};
@@ -37,6 +39,7 @@ pub use operand::{Address, At, Displacement, Sink, Source, Target, View};
 pub use pending::Pending;
 pub use scope::Exposure;
 
+use self::handle::Handle;
 use crate::{Error, ErrorClass, Flavor, Hints, Plain, Result, World, raw};
 
 /// Makes `'a` a brand: it can be neither shortened nor lengthened.
@@ -53,9 +56,26 @@ type Invariant<'a> = PhantomData<fn(&'a ()) -> &'a ()>;
 /// any order. It is freed when all have. In a panic it is abandoned instead.
 #[repr(transparent)]
 pub struct Window<'m, T: Plain, E = Error> {
-    endpoint: Endpoint<T>,
+    parts: Parts<T>,
     scope: Invariant<'m>,
     error: PhantomData<fn() -> E>,
+}
+
+/// The fields drop in this order: the window lets go of the memory, and the engine ends last.
+struct Parts<T: Plain> {
+    endpoint: Arc<Endpoint<T>>,
+    /// Counts the handles on memory that the window has allocated.
+    handle: Handle,
+    _world: Arc<World>,
+}
+
+impl<T: Plain> Drop for Parts<T> {
+    fn drop(&mut self) {
+        // Not left to the endpoint, which a handle on its memory may keep.
+        if std::thread::panicking() {
+            self.endpoint.raw.abandon();
+        }
+    }
 }
 
 impl World {
@@ -154,10 +174,10 @@ impl World {
         }?;
         let mut window = Window::new(self, raw, None)?;
         // Only a free or an abandon ends all access at once; a drop would leave the window serving.
-        let share = window.raw.clone();
-        let _unless_freed = Revoke(&share);
+        let endpoint = window.parts.endpoint.clone();
+        let _unless_freed = Revoke(&endpoint.raw);
         let value = body(&mut window)?;
-        share.free().map(|()| value)
+        endpoint.raw.free().map(|()| value)
     }
 
     fn hints_for<T>(&self) -> Hints {
@@ -180,8 +200,11 @@ const fn unit<T>() -> usize {
 
 impl<'m, T: Plain, E> Window<'m, T, E> {
     fn new(world: &World, raw: raw::Window, memory: Option<Memory<T>>) -> Result<Self> {
-        let endpoint = Endpoint::new(world.clone(), raw, memory)?;
-        Ok(Window { endpoint, scope: PhantomData, error: PhantomData })
+        let world = Arc::new(world.clone());
+        // SAFETY: only the window lends the endpoint out, and it keeps the world.
+        let endpoint = Arc::new(unsafe { Endpoint::new(NonNull::from(&*world), raw, memory) }?);
+        let parts = Parts { handle: Handle::new(endpoint.clone()), endpoint, _world: world };
+        Ok(Window { parts, scope: PhantomData, error: PhantomData })
     }
 
     /// The same window, whose epochs' closures return the program's own error type. Local.
@@ -195,13 +218,13 @@ impl<'m, T: Plain, E> Window<'m, T, E> {
     /// # Ok::<(), Failure>(())
     /// ```
     pub fn with_error<F: From<Error> + fmt::Display>(&mut self) -> &mut Window<'m, T, F> {
-        // SAFETY: a window is transparent over its endpoint, whatever its error type.
+        // SAFETY: a window is transparent over its parts, whatever its error type.
         unsafe { &mut *std::ptr::from_mut(self).cast() }
     }
 
     /// Frees the window with the other ranks, and says how that went. Collective.
     pub fn free(self) -> Result<()> {
-        let handles = self.handle.others(&self.raw).inspect_err(|_| self.raw.abandon())?;
+        let handles = self.parts.handle.others(&self.raw).inspect_err(|_| self.raw.abandon())?;
         if handles == 0 {
             return self.raw.free();
         }
@@ -227,13 +250,14 @@ impl<T: Plain, E> Window<'static, T, E> {
     /// An allocated window owns its memory: dropped before such handles, it is freed with the last
     /// of them, and [`free`](Self::free) is an error while one lives.
     pub fn memory(&self) -> Memory<T> {
-        match &self.raw.memory {
+        match &self.parts.endpoint.memory {
             Some(memory) => memory.clone(),
             None if self.flavor() == Flavor::Dynamic => Vec::new().into(),
             None => {
                 // SAFETY: the window is allocated, as a borrowing one is not `'static`, and keeps its
-                // memory until its share is dropped or freed, which needs every handle on it gone.
-                let mut memory = unsafe { Memory::new(self.base, self.len, self.handle.clone()) };
+                // memory until its endpoint is dropped or freed, which needs every handle on it gone.
+                let mut memory =
+                    unsafe { Memory::new(self.base, self.len, self.parts.handle.clone()) };
                 memory.is_of_window = true;
                 memory
             }
@@ -246,13 +270,13 @@ impl<T: Plain, E> Deref for Window<'_, T, E> {
 
     #[inline]
     fn deref(&self) -> &Endpoint<T> {
-        &self.endpoint
+        &self.parts.endpoint
     }
 }
 
 impl<T: Plain, E> fmt::Debug for Window<'_, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.endpoint.fmt(f)
+        self.parts.endpoint.fmt(f)
     }
 }
 

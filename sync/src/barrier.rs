@@ -1,4 +1,4 @@
-//! The fence barrier: each rank writes its own word and reads everyone else's.
+//! The fence barrier: each rank writes its own word and reads others'.
 //!
 //! No word has two writers, the reads overlap, and a waiter can tell who is missing. A word also
 //! says which call its rank is in, so a fence against a free is seen and not waited for. A round
@@ -46,22 +46,28 @@ impl Arrival {
     /// Each that does must ring the others' doorbells.
     #[inline]
     pub fn arrive(&self, call: u8) -> u64 {
-        let last = self.0.load(Ordering::Relaxed);
-        let failures = match last as u8 {
-            Self::FAILED => ((last & FAILURES) + ONE_FAILURE).min(FAILURES),
-            _ => 0,
-        };
-        let ticket =
-            (last & !(FAILURES | CALL)).wrapping_add(ONE_ROUND) | failures | u64::from(call);
+        let ticket = self.next_ticket(call);
         self.0.store(ticket, Ordering::Release); // [barrier-data]
         fence(Ordering::SeqCst); // [barrier-last]
         ticket
     }
 
-    /// Gives up the round of `ticket`, which this thread entered and which cannot pass. The
+    /// The ticket that [`arrive`](Self::arrive) will give. A rank that checks others with it before it
+    /// arrives speaks for them too, so ranks can form a tree in which all check only the root.
+    #[inline]
+    pub fn next_ticket(&self, call: u8) -> u64 {
+        let last = self.0.load(Ordering::Relaxed);
+        let failures = match last as u8 {
+            Self::FAILED => ((last & FAILURES) + ONE_FAILURE).min(FAILURES),
+            _ => 0,
+        };
+        (last & !(FAILURES | CALL)).wrapping_add(ONE_ROUND) | failures | u64::from(call)
+    }
+
+    /// Gives up the round of `ticket`, which cannot pass. The
     /// others' doorbells must be rung.
     pub fn fail(&self, ticket: u64) {
-        // A rank still in the previous round gets its data through the fence in `arrive`.
+        // A rank still in the previous round gets its data through the fence in that round's `arrive`.
         self.0.store(ticket | u64::from(Self::FAILED), Ordering::Relaxed);
     }
 

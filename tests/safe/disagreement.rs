@@ -208,3 +208,21 @@ fn a_wait_for_a_rank_that_is_finishing_fails_whatever_threads_there_are() {
         Ok(())
     });
 }
+
+#[test]
+fn many_ranks_fence_fail_and_free_as_a_few_do() {
+    on_ranks(11, |world| {
+        let ((next, previous), mut window) = (neighbours(world), world.allocate::<usize>(1)?);
+        for failing in 0..=world.size() {
+            let outcome = window.fence(|epoch| {
+                epoch.put(next, 0, &[failing + world.rank()])?;
+                if world.rank() == failing { diverged() } else { epoch.fence() }
+            });
+            assert_eq!(
+                (outcome.is_ok(), window.local()[0].get()),
+                (failing == 11, failing + previous)
+            );
+        }
+        if world.rank() == 9 { Ok(()) } else { window.free() }
+    });
+}

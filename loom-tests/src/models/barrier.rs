@@ -144,3 +144,27 @@ fn rounds_and_failures_are_told_apart_across_the_wrap() {
         }
     });
 }
+
+/// Each rank is the only child of the one before it.
+#[test]
+fn a_tree_passes_every_ranks_data_or_fails_on_all() {
+    for calls in [[1, 1, 1], [1, 1, 2]] {
+        Model::of(3).preempting(2).run(move |ranks: &[(Arrival, Memory); 3], me| {
+            let (own, call) = (&ranks[me].0, calls[me]);
+            let passes = |other: &Arrival, ticket| {
+                spin_until(|| other.check(ticket) != Arrived::No);
+                let has_passed = other.check(ticket) == Arrived::Yes;
+                if !has_passed {
+                    own.fail(ticket);
+                }
+                has_passed
+            };
+            ranks[me].1.write(1);
+            let has_passed =
+                ranks.get(me + 1).is_none_or(|child| passes(&child.0, own.next_ticket(call)))
+                    && passes(&ranks[0].0, own.arrive(call));
+            assert_eq!(has_passed, calls == [1; 3]);
+            assert!(!has_passed || ranks.iter().all(|rank| rank.1.read() == 1));
+        });
+    }
+}

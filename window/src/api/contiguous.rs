@@ -198,29 +198,26 @@ impl Window {
         displacement: usize,
     ) -> Result<Request> {
         self.labelled((|| {
-            // The first operation of an epoch may have to wait for a post. Its line travels meanwhile.
-            if let Some(member) = self.state().member(rank)
-                && member.is_mapped
-                && transfer.action != Action::Get
-            {
-                kernel::claim_line(
-                    member.base.wrapping_add(displacement.wrapping_mul(member.unit)),
-                );
-            }
+            self.prefetch_target(transfer, rank, displacement);
             self.admit(rank)?;
             if transfer.len == 0 {
                 return Ok(Request::DONE);
             }
             (transfer.offset, _) = self.locate(rank, displacement, 0..transfer.len as i128)?;
-            let mut operand = SmallVec::<[u8; 32]>::new();
-            if transfer.result_overlaps_origin() {
-                operand.reserve(transfer.len);
-                kernel::copy(operand.as_mut_ptr(), transfer.origin.address, transfer.len);
-                transfer.origin.address = operand.as_mut_ptr();
-            }
-            let issued = self.table.transfer(&self.local, rank, transfer);
+            let issued = match transfer.result_overlaps_origin() {
+                true => self.transfer_from_copy(transfer, rank),
+                false => self.table.transfer(&self.local, rank, transfer),
+            };
             issued.inspect_err(|error| self.end_fetches_after(error, transfer.action))
         })())
+    }
+
+    #[cold]
+    unsafe fn transfer_from_copy(&self, transfer: &mut Transfer, rank: usize) -> Result<Request> {
+        let mut operand = SmallVec::<[u8; 32]>::with_capacity(transfer.len);
+        kernel::copy(operand.as_mut_ptr(), transfer.origin.address, transfer.len);
+        transfer.origin.address = operand.as_mut_ptr();
+        self.table.transfer(&self.local, rank, transfer)
     }
 
     /// An operation that fails half way gives its caller the result buffer back.

@@ -9,7 +9,7 @@ use crate::collective::{Call, Communicator, Round};
 use crate::error::{Error, ErrorClass, Result};
 use crate::path::LocalWindow;
 use crate::spin_lock::SpinLock;
-use crate::state::{Control, Flavor, Hints, LocalMember, WindowState};
+use crate::state::{Control, Flavor, Hints, LocalMember, Stripes, WindowState};
 use crate::table::{Direct, Generic, Table};
 use bytemuck::{Pod, Zeroable};
 use std::hash::BuildHasher;
@@ -157,7 +157,7 @@ impl Window {
         place: impl FnOnce(&Round) -> Result<Result<Placement>>,
     ) -> Result<Self> {
         let round = ranks.round(Call::Create, None)?;
-        let memory = place(&round)?.and_then(|placement| hold(ranks, shape, placement));
+        let memory = place(&round)?.and_then(|placement| hold(ranks, flavor, shape, placement));
         let contribution = memory.as_ref().map_or(Contribution::zeroed(), |memory| Contribution {
             context: ranks.engine().fresh_context(),
             flavor: flavor as u64,
@@ -201,6 +201,7 @@ impl Window {
 /// Checks this rank's part, and allocates its shared words.
 fn hold(
     ranks: &Communicator,
+    flavor: Flavor,
     Shape { size, unit }: Shape,
     placement: Placement,
 ) -> Result<WindowMemory> {
@@ -213,12 +214,19 @@ fn hold(
             format!("no memory at {:p} has {size} bytes", placement.base),
         ));
     }
-    let channel = &ranks.engine().progress.channel;
-    let local_peers =
-        ranks.group().iter().filter(|&member| channel.local_peer(member).is_some()).count();
-    let control =
-        Allocation::new(ranks.engine(), Control::bytes(local_peers), align_of::<Control>(), true)?;
+    let bytes = Control::bytes(local_members(ranks), most_exposed(flavor, size));
+    let control = Allocation::new(ranks.engine(), bytes, align_of::<Control>(), true)?;
     Ok(WindowMemory { control, placement })
+}
+
+fn local_members(ranks: &Communicator) -> usize {
+    let channel = &ranks.engine().progress.channel;
+    ranks.group().iter().filter(|&rank| channel.local_peer(rank).is_some()).count()
+}
+
+/// A dynamic window has no size, but may come to hold a great deal.
+fn most_exposed(flavor: Flavor, size: usize) -> usize {
+    if flavor == Flavor::Dynamic { 4 << 20 } else { size }
 }
 
 /// A creation whose contributions are all in.
@@ -335,6 +343,7 @@ impl Creation<'_> {
     ) -> Result<Arc<WindowState>> {
         let (channel, engine) = (self.channel(), self.ranks.engine());
         let (mut members, mut mappings, mut own) = (Vec::new(), Vec::new(), 0);
+        let local_count = local_members(self.ranks);
         let mut map = |location| {
             let mapping = channel.arena().attach(location)?;
             let address = mapping.address();
@@ -368,7 +377,14 @@ impl Creation<'_> {
                 is_remote: !is_own && self.is_by_messages(),
                 has_packets: false.into(),
                 is_shared: false.into(),
-                stripe_shift: Control::stripe_shift(contribution.size),
+                // SAFETY: its rank sized the block by the same numbers, and the state keeps it mapped.
+                stripes: unsafe {
+                    Stripes::behind(
+                        control.cast(),
+                        local_count,
+                        most_exposed(self.flavor, contribution.size),
+                    )
+                },
                 control: control.cast(),
                 doorbell: NonNull::from(local.doorbell()),
                 index: members.len(),

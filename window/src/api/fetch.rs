@@ -48,7 +48,7 @@ impl Window {
             self.engine().wait_for_answer(request)?;
         }
         // The program may be spinning on this fetch.
-        self.labelled(self.progress().count_poll().and_then(|()| self.state().check()))
+        self.labelled(self.progress().count_poll_then(|| self.state().check()))
     }
 
     /// Lets the window's fetches finish, or cancels them by abandoning it if they cannot.

@@ -7,9 +7,10 @@
 use super::Window;
 use super::passive::{epoch_of, kind_of};
 use crate::error::Result;
+use crate::kernel;
 use crate::path::{Depth, Notification};
 use crate::state::epoch::{EXCLUSIVE, NONE, OPEN, PASSIVE, SHARED};
-use crate::state::{LocalMember, Transfer};
+use crate::state::{Action, LocalMember, Transfer};
 use crate::table::{Direct, Grant, Lock, LockKind, Table};
 use crate::wire::Request;
 use std::sync::atomic::Ordering::Relaxed;
@@ -50,6 +51,14 @@ impl Window {
         }
         // A copy, so that the path above keeps its own in registers.
         self.transfer_by_table(&mut Transfer { ..transfer }, rank, displacement)
+    }
+
+    /// The first operation of an epoch may have to wait for a post. Its line travels meanwhile.
+    #[inline(always)]
+    pub(super) fn prefetch_target(&self, transfer: &Transfer, rank: usize, displacement: usize) {
+        if let Some(member) = self.direct(rank).filter(|_| transfer.action != Action::Get) {
+            kernel::claim_line(member.base.wrapping_add(displacement.wrapping_mul(member.unit)));
+        }
     }
 
     /// Runs the notification that `prepare` makes once the epoch has been checked.

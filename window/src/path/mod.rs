@@ -72,10 +72,11 @@ pub(crate) fn choose<'a>(
     if !window.state.is_dynamic() {
         return Ok(of_rank(window, rank));
     }
-    Ok(match region::reach(window, rank, operation)? {
+    let member = window.state.member(rank);
+    Ok(match region::reach(window, rank, member, operation)? {
         Reach::Mapped(mapped) => Path::Mapped(mapped),
-        Reach::Private => Path::Packets(Packets::new(window, rank)),
-        Reach::Mixed => Path::Packets(Packets::new(window, rank).flushed_at_once()),
+        Reach::Private => Path::Packets(Packets::new(window, rank, member)),
+        Reach::Mixed => Path::Packets(Packets::new(window, rank, member).flushed_at_once()),
     })
 }
 
@@ -84,7 +85,7 @@ pub(crate) fn choose<'a>(
 pub(crate) fn of_rank(window: &LocalWindow, rank: usize) -> Path<'_> {
     match window.state.member(rank) {
         Some(member) if member.is_mapped => Path::Mapped(Mapped::whole(window, member)),
-        _ => Path::Packets(Packets::new(window, rank)),
+        member => Path::Packets(Packets::new(window, rank, member)),
     }
 }
 
@@ -94,8 +95,8 @@ pub(crate) fn flush(window: &LocalWindow, rank: Option<usize>, depth: Depth) -> 
     match rank.map(|rank| (rank, window.state.member(rank))) {
         None => packets::flush_all(window, depth)?,
         Some((_, Some(member))) if !(member.has_packets.load(Relaxed) | member.is_remote) => {}
-        Some((rank, _)) => {
-            packets::flush(window, window.destination(rank), depth)?;
+        Some((rank, member)) => {
+            packets::flush(window, window.destination_of(rank, member), depth)?;
             // Nothing went by loads and stores, and the target's answer orders the rest.
             if !window.state.is_dynamic() {
                 return Ok(());

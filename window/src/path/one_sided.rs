@@ -103,7 +103,7 @@ impl<'a> OneSided<'a> {
         }
         // Another thread may keep sending packets, and this one is not to wait for it to stop.
         let Begun::Yes(request) = begun else {
-            return Packets::new(window, self.rank).transfer(piece);
+            return Packets::new(window, self.rank, None).transfer(piece);
         };
         progress.poll();
         if direction == Direction::Read {

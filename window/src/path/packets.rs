@@ -3,7 +3,7 @@
 use super::{Depth, LocalWindow, Notification, remote_lock};
 use crate::error::Result;
 use crate::progress::ProtocolGuard;
-use crate::state::{Operation, Transfer, Walk};
+use crate::state::{LocalMember, Operation, Transfer, Walk};
 use crate::wire::{Destination, Header, Kind, List, MAX_DATA, Request};
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,13 +23,11 @@ pub(crate) struct Packets<'a> {
 
 impl<'a> Packets<'a> {
     #[inline(always)]
-    pub fn new(window: &'a LocalWindow, rank: usize) -> Self {
-        if let Some(member) = window.state.member(rank)
-            && !member.has_packets.load(Relaxed)
-        {
+    pub fn new(window: &'a LocalWindow, rank: usize, member: Option<&LocalMember>) -> Self {
+        if let Some(member) = member.filter(|member| !member.has_packets.load(Relaxed)) {
             member.has_packets.store(true, Relaxed);
         }
-        Self { window, to: window.destination(rank), is_flushed_at_once: false }
+        Self { window, to: window.destination_of(rank, member), is_flushed_at_once: false }
     }
 
     /// For bytes that a later operation may reach by loads and stores, and so overtake these packets.

@@ -79,9 +79,10 @@ pub(crate) fn revoke(window: &LocalWindow) -> Result<()> {
 pub(super) fn reach<'a>(
     window: &'a LocalWindow,
     rank: usize,
+    member: Option<&'a LocalMember>,
     operation: &impl Operation,
 ) -> Result<Reach<'a>> {
-    let Some(member) = window.state.member(rank) else {
+    let Some(member) = member else {
         if window.state.checks_attachments && !operation.fits_in(MAX_DATA) {
             survey(window, rank, operation, &mut Regions::default())?;
         }

@@ -49,8 +49,13 @@ impl LocalWindow {
     /// Where the packets for `rank` go.
     #[inline(always)]
     pub fn destination(&self, rank: usize) -> Destination {
-        let is_remote =
-            self.has_remote_ranks && self.state.member(rank).is_none_or(|member| member.is_remote);
+        self.destination_of(rank, self.state.member(rank))
+    }
+
+    /// The same, for those who have looked the rank's member up.
+    #[inline(always)]
+    pub fn destination_of(&self, rank: usize, member: Option<&LocalMember>) -> Destination {
+        let is_remote = member.is_none_or(|member| member.is_remote);
         Destination { window: self.state.id, peer: self.state.group.world_rank(rank), is_remote }
     }
 

@@ -200,12 +200,18 @@ impl Progress {
     /// Counts a call that does not wait. Now and then it serves, runs the host and looks for deaths.
     #[inline(always)]
     pub fn count_poll(&self) -> Result<()> {
+        self.count_poll_then(|| Ok(()))
+    }
+
+    /// [`count_poll`](Self::count_poll), which also runs `check` now and then.
+    #[inline(always)]
+    pub fn count_poll_then(&self, check: impl FnOnce() -> Result<()>) -> Result<()> {
         // A thread's countdown is found by its stack, since in a shared library a thread-local costs
         // a call. Threads that share one only poll at other times.
         let stack = (&raw const self).addr() >> 21;
         let countdown = &self.countdowns[stack as u32 as usize % COUNTDOWNS];
         match countdown.left.load(Relaxed) {
-            0 => self.poll_if_due(countdown),
+            0 => self.poll_if_due(countdown).and_then(|()| check()),
             left => {
                 countdown.left.store(left - 1, Relaxed);
                 Ok(())

@@ -1,6 +1,7 @@
 //! The one wait loop. It serves every window while it spins, then yields, then sleeps.
 
 use super::deadlock::DeadlockWatch;
+use super::yielding::shares_core;
 use super::{Progress, ProtocolGuard};
 use crate::Result;
 use crate::state::WindowState;
@@ -215,7 +216,8 @@ impl Progress {
             }
             let sleeps_after = if is_oversubscribed && wait.is_for_lock { SPIN } else { YIELD };
             if idle >= sleeps_after
-                || (is_oversubscribed || idle >= SPIN) && !self.yielding.try_yield(now)
+                || (is_oversubscribed || idle >= SPIN || shares_core())
+                    && !self.yielding.try_yield(now)
             {
                 let left = wait.limit.map_or(Duration::MAX, |limit| limit - waited);
                 if self.nap(self.nap_length(&wait, idle).min(left), look)? {

@@ -13,7 +13,7 @@ mod walk;
 mod window;
 
 pub use control::COUNTERS;
-pub(crate) use control::Control;
+pub(crate) use control::{Control, Stripes};
 pub use hints::{AccumulateOrdering, Hints};
 pub(crate) use regions::{Mapping, Region, Regions};
 pub(crate) use series::Series;

@@ -27,7 +27,7 @@ impl<'a> Series<'a> {
         contend: impl Fn(&Stripe) -> Result<()>,
     ) -> Result<()> {
         let &Transfer { action, offset, len, count, origin, .. } = transfer;
-        let (member, index) = (self.member, offset >> self.member.stripe_shift);
+        let (member, index) = (self.member, offset >> self.member.stripes.shift);
         match action {
             Action::Accumulate(element, op) if transfer.lies_in_one_stripe(member) => {
                 if self.held.is_none_or(|(held, _)| held != index) {

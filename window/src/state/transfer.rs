@@ -179,7 +179,7 @@ impl Transfer {
     pub(super) fn lies_in_one_stripe(&self, member: &LocalMember) -> bool {
         let last = self.part(self.count - 1, 0).offset;
         let (lowest, highest) = (self.offset.min(last), self.offset.max(last) + self.len - 1);
-        (lowest ^ highest) >> member.stripe_shift == 0
+        (lowest ^ highest) >> member.stripes.shift == 0
     }
 
     #[inline(always)]
@@ -223,8 +223,8 @@ impl Transfer {
         let (mut block, mut byte) = (0, 0);
         while block < self.count {
             let mut part = self.part(block, byte);
-            let before = part.offset & ((1 << member.stripe_shift) - 1);
-            let room = (1 << member.stripe_shift) - before;
+            let before = part.offset & ((1 << member.stripes.shift) - 1);
+            let room = (1 << member.stripes.shift) - before;
             if byte == 0 && self.len <= room {
                 let slack = if self.stride < 0 { before } else { room - self.len };
                 part.count = match self.count - block {
@@ -273,7 +273,7 @@ pub(super) fn take_stripe(
     offset: usize,
     contend: impl Fn(&Stripe) -> Result<()>,
 ) -> Result<&Stripe> {
-    let stripe = member.control().stripe(offset >> member.stripe_shift);
+    let stripe = member.stripes.of(offset);
     if !stripe.try_lock() {
         contend(stripe)?;
     }

@@ -1,6 +1,6 @@
 //! The part of a window that its own threads and its packet handlers share.
 
-use super::Control;
+use super::{Control, Stripes};
 use crate::error::{Error, Result, unless_failed};
 use crate::group::Group;
 use crate::spin_lock::SpinLock;
@@ -42,7 +42,7 @@ pub(crate) struct LocalMember {
     pub has_packets: AtomicBool,
     /// Whether this rank is registered as a sharer in its slice lock.
     pub is_shared: AtomicBool,
-    pub stripe_shift: u32,
+    pub stripes: Stripes,
     pub control: NonNull<Control>,
     pub doorbell: NonNull<Doorbell>,
     /// Its place among the members.

@@ -2,15 +2,14 @@
 //!
 //! Every rank is a local member, whose index is its rank.
 
-use super::{Grant, Lock, Step, Table, TableKind};
+use super::{Grant, Lock, Step, Table, TableKind, direct_barrier};
 use crate::collective::Call;
 use crate::error::{Error, Result};
 use crate::group::Group;
 use crate::path::{Depth, LocalWindow, Mapped, Notification, local_lock};
 use crate::state::{LocalMember, Transfer, Walk};
 use crate::wire::Request;
-use std::cell::Cell;
-use transom_sync::{Arrival, Arrived, Doorbell, LockTable};
+use transom_sync::{Arrival, Doorbell, LockTable};
 
 pub(crate) struct Direct;
 
@@ -85,45 +84,7 @@ impl Table for Direct {
     }
 
     fn barrier(&self, window: &LocalWindow, call: Call) -> Result<()> {
-        let state = &*window.state;
-        let arrival = &state.own_member().control().arrival;
-        let ticket = arrival.arrive(call as u8);
-        let arrived = |member: &LocalMember| member.control().arrival.check(ticket);
-        let next = Cell::new(0);
-        let have_all_arrived = || {
-            for member in &state.members[next.get()..] {
-                match arrived(member) {
-                    Arrived::Yes => next.set(member.index + 1),
-                    Arrived::No => {
-                        window
-                            .check_present(member, Some(call), || arrived(member) != Arrived::No)?;
-                        return Ok(false);
-                    }
-                    // Only this is spread: the others hear of a death or of poison by themselves.
-                    Arrived::InCall(theirs) => {
-                        arrival.fail(ticket);
-                        state.wake_waiters();
-                        return Err(call.mismatch(member.rank, theirs));
-                    }
-                }
-            }
-            Ok(true)
-        };
-        let what = || {
-            let missing = state.members.iter().filter(|member| arrived(member) == Arrived::No);
-            let missing: Vec<_> = missing.map(|member| member.rank).collect();
-            format!(
-                "ranks {missing:?} to arrive in {} on {}",
-                Call::name(call as u8),
-                state.label()
-            )
-        };
-        if have_all_arrived()? {
-            state.wake_waiters();
-            return window.progress().poll_briefly();
-        }
-        window.progress().wait(window.waiting(&what), |_| have_all_arrived())?;
-        window.progress().count_poll()
+        direct_barrier::barrier(window, call)
     }
 
     fn fail_barrier(&self, window: &LocalWindow, _: Call, error: Error) -> Error {

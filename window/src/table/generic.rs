@@ -46,7 +46,9 @@ impl Table for Generic {
             // The data may have gone to another region by packets, so only a packet can follow them.
             Path::Mapped(mapped) if window.state.is_dynamic() => {
                 drop(mapped);
-                Packets::new(window, rank).flushed_at_once().notify(notification)
+                Packets::new(window, rank, window.state.member(rank))
+                    .flushed_at_once()
+                    .notify(notification)
             }
             Path::Mapped(mapped) => mapped.notify(notification),
             Path::Packets(packets) if rank == window.ranks.rank() => {

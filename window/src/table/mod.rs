@@ -4,6 +4,7 @@
 //! range is inside the target's window.
 
 mod direct;
+mod direct_barrier;
 mod generic;
 mod generic_lock;
 
