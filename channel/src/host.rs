@@ -11,7 +11,16 @@ use crate::OneSided;
 /// The runtime under the engine: it numbers the ranks and carries frames between nodes.
 ///
 /// Ranks on one node find each other and talk through shared memory, so [`try_send`](Self::try_send) and
-/// [`try_receive`](Self::try_receive) are used only between nodes. They are never called by two threads at once.
+/// [`try_receive`](Self::try_receive) are used only between nodes.
+///
+/// - **Overlap.** Those two never overlap with each other or with themselves. Every other method may be called
+///   meanwhile, from any thread that is in the engine, and from the engine's own if the host allows a second thread.
+/// - **Errors.** An `Err` ends the job: this rank's calls fail from then on, and [`ended`](Self::ended) names it or
+///   the [`dead_rank`](Self::dead_rank). A full queue or an interrupted call is no error.
+/// - **Half-sent frames.** A frame that `try_send` has accepted is the host's to deliver. The host may send the rest
+///   of it in any later call, and must do so in `try_receive`, `allgather` and `ended(None)`.
+/// - **The end.** The engine says its own goodbye. Once any rank has got `ended(None)`, no other reports an error or
+///   a death, so a host need not tell a peer that has finished from one that has died.
 pub trait Host: Send + Sync + 'static {
     /// This rank's number, below [`size`](Self::size). Local.
     fn rank(&self) -> usize;
@@ -60,8 +69,8 @@ pub trait Host: Send + Sync + 'static {
         false
     }
 
-    /// Blocks until a frame may have come or `limit` has passed. Returns `false` at once if this host cannot block.
-    /// Local.
+    /// Blocks until a frame or a one-sided transfer may need attention, or `limit` has passed. Returns `false` at once
+    /// if this host cannot block. The helper thread sleeps here, so it must hold nothing that other calls need. Local.
     fn wait_for_frame(&self, _limit: Duration) -> bool {
         false
     }

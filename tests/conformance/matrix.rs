@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use transom::{Launch, Result, World};
+use transom::{Launch, Result, Route, World};
 use transom_testkit::conformance::{Report, case_names, check_cases};
 use transom_testkit::simulation::Simulation;
 
@@ -25,7 +25,12 @@ fn check_all(world: &World) -> Result<()> {
 fn on_processes(ranks: usize, settings: &[(&str, &str)]) -> Result<()> {
     let launch =
         settings.iter().fold(Launch::new(ranks), |launch, (key, value)| launch.env(key, value));
-    launch.deadline(Duration::from_secs(300)).run(check_all)
+    launch.deadline(Duration::from_secs(300)).run(|world| {
+        let engine = world.raw().engine();
+        assert_eq!(engine.spans_nodes(), settings.contains(&ALONE) || settings.contains(&PAIRS));
+        assert_eq!(engine.settings().route == Route::Messages, settings.contains(&MESSAGES));
+        check_all(world)
+    })
 }
 
 /// Each case has a simulation of its own, so that one that reads a clock cannot change the schedule

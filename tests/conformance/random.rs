@@ -40,3 +40,11 @@ fn programs_on_two_nodes_match_the_model() -> Result<()> {
 fn programs_on_a_simulated_network_match_the_model() -> Result<()> {
     Simulation::new(3, crate::seed()).run(|world| check_random_programs(world, seeds(3))).map(drop)
 }
+
+#[test]
+fn programs_with_one_sided_transfers_match_the_model() -> Result<()> {
+    let simulation = Simulation::new(3, crate::seed()).one_sided(true);
+    let statistics = simulation.run(|world| check_random_programs(world, seeds(4)))?;
+    assert!(statistics.sent.iter().any(|sent| sent.transfers > 0));
+    Ok(())
+}

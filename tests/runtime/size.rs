@@ -19,7 +19,11 @@ fn resident() -> usize {
     let rollup = fs::read_to_string("/proc/self/smaps_rollup").unwrap();
     let rows =
         rollup.lines().filter(|row| row.starts_with("Pss_Anon") || row.starts_with("Pss_Shmem"));
-    rows.map(|row| row.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10).sum()
+    let bytes = rows
+        .map(|row| row.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap() << 10)
+        .sum();
+    assert!(bytes > 0, "this kernel has other rows: {rollup}");
+    bytes
 }
 
 /// Repeats `step`. After the first tenth has filled the queues, memory may grow by a mebibyte at most.

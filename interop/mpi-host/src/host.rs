@@ -7,11 +7,15 @@ use crate::hook::{self, suspended};
 use crate::link::{Link, check};
 use crate::sys::*;
 use crate::traffic::{MAX_FRAME, Traffic};
+use crate::transfers::Registry;
 use std::ffi::c_int;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
-use transom_channel::Host;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock};
+use std::time::Duration;
+use transom_channel::{Host, OneSided};
+
+mod one_sided;
 
 /// Carries Transom's frames between nodes as MPI messages.
 ///
@@ -27,6 +31,7 @@ pub struct MpiHost {
     /// Only frames take this lock. A thread that held it for anything else could wait for a lock of
     /// the MPI's, whose holder is in a progress hook and waits for this one.
     traffic: Mutex<Traffic>,
+    registry: Arc<Registry>,
     /// Whether looking for frames has run MPI's progress loop since the last `progress`.
     has_progressed: AtomicBool,
     /// Whether closing has to look for frames, which is collective.
@@ -83,7 +88,7 @@ impl MpiHost {
     unsafe fn open(parent: MPI_Comm, restricted: Callers) -> io::Result<Self> {
         let mut level = 0;
         check(PMPI_Query_thread(&mut level))?;
-        let link = Link::open(parent)?;
+        let (link, registry) = (Link::open(parent)?, Arc::<Registry>::default());
         Ok(Self {
             rank: link.rank,
             size: link.size,
@@ -92,7 +97,8 @@ impl MpiHost {
                 _ => restricted,
             },
             finalizer: OnceLock::new(),
-            traffic: Mutex::new(Traffic::new(&link)),
+            traffic: Mutex::new(Traffic::new(&link, registry.clone())),
+            registry,
             link: RwLock::new(Some(link)),
             has_progressed: AtomicBool::new(false),
             may_have_frames: AtomicBool::new(true),
@@ -231,6 +237,19 @@ impl Host for MpiHost {
 
     fn max_frame(&self) -> usize {
         MAX_FRAME
+    }
+
+    fn one_sided(&self) -> Option<&dyn OneSided> {
+        Some(self)
+    }
+
+    /// MPI cannot block for a limited time, but no one is to nap in the middle of a transfer.
+    fn wait_for_frame(&self, _limit: Duration) -> bool {
+        let is_busy = self.traffic.try_lock().is_ok_and(|traffic| traffic.transfers.is_busy());
+        if is_busy {
+            std::thread::yield_now();
+        }
+        is_busy
     }
 
     /// An MPI cannot say whether it has traffic: a buffered send, or a message that arrives unasked,

@@ -9,6 +9,7 @@ mod host;
 pub mod library;
 mod link;
 mod traffic;
+mod transfers;
 
 pub use hook::ProgressHook;
 pub use host::MpiHost;

@@ -3,18 +3,18 @@
 
 use crate::sys::*;
 use std::ffi::{CStr, c_char, c_int};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::{io, mem, ptr};
 
 pub(crate) const FRAME_TAG: c_int = 1;
 /// An empty message: its sender has given up.
-const FAILURE_TAG: c_int = 2;
+pub(crate) const FAILURE_TAG: c_int = 2;
 
 pub(crate) struct Link {
     pub comm: MPI_Comm,
     pub rank: usize,
     pub size: usize,
-    failed_rank: OnceLock<usize>,
+    pub failed_rank: Arc<OnceLock<usize>>,
 }
 
 // SAFETY: MPI's handles belong to the process, not to a thread.
@@ -46,7 +46,7 @@ impl Link {
         check(PMPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN))?;
         check(PMPI_Comm_rank(comm, &mut rank))?;
         check(PMPI_Comm_size(comm, &mut size))?;
-        Ok(Self { comm, rank: rank as usize, size: size as usize, failed_rank: OnceLock::new() })
+        Ok(Self { comm, rank: rank as usize, size: size as usize, failed_rank: Arc::default() })
     }
 
     pub(crate) fn allgather(&self, mine: &[u8]) -> io::Result<Vec<u8>> {

@@ -4,12 +4,14 @@
 //! Frames are found by matched probes. Posted wildcard receives would need a buffer of the largest
 //! size each and a copy out of it, and MPICH 5.0 on UCX can lose a message to one.
 
-use crate::link::{FRAME_TAG, Link, check};
+use crate::link::{FAILURE_TAG, FRAME_TAG, Link, check};
 use crate::sys::*;
+use crate::transfers::{REQUEST_TAG, Registry, Request, Transfers};
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_int;
 use std::ops::RangeBounds;
-use std::{io, mem};
+use std::sync::{Arc, OnceLock};
+use std::{io, mem, ptr};
 
 /// Long enough to spread the cost of a rendezvous, short enough to stay in the cache. The rest is
 /// for the packets' headers.
@@ -25,26 +27,29 @@ const MAX_RECEIVES: usize = 128;
 const MAX_SPARE_BUFFERS: usize = 16;
 
 /// A send or receive under way, with the buffer that MPI holds until it completes.
-struct Transfer {
+struct Frame {
     request: MPI_Request,
     buffer: Vec<u8>,
     len: usize,
 }
 
-/// The transfers under way in one direction, by peer and oldest first.
+/// The frames under way in one direction, by peer and oldest first.
 #[derive(Default)]
-struct Transfers(BTreeMap<usize, VecDeque<Transfer>>);
+struct Frames(BTreeMap<usize, VecDeque<Frame>>);
 
 pub(crate) struct Traffic {
     comm: MPI_Comm,
-    sends: Transfers,
-    receives: Transfers,
+    sends: Frames,
+    receives: Frames,
     spare: Vec<Vec<u8>>,
     /// The frames ever sent to each rank.
     sent: Vec<u64>,
     /// For each rank, the weight of all frames sent to it, and of those whose send is complete.
     weights: Vec<[u64; 2]>,
     received: u64,
+    pub transfers: Transfers,
+    registry: Arc<Registry>,
+    failed_rank: Arc<OnceLock<usize>>,
 }
 
 // SAFETY: MPI's handles belong to the process, not to a thread.
@@ -54,32 +59,31 @@ fn weight(frame: &[u8]) -> u64 {
     frame.len() as u64 + FRAME_WEIGHT
 }
 
-impl Transfer {
-    fn is_complete(&mut self) -> io::Result<bool> {
-        let mut is_complete = 0;
-        // SAFETY: the request is live or null.
-        check(unsafe { PMPI_Test(&mut self.request, &mut is_complete, MPI_STATUS_IGNORE) })?;
-        Ok(is_complete != 0)
-    }
+/// Whether a request, which is live or null, is complete.
+pub(crate) fn test(request: &mut MPI_Request) -> io::Result<bool> {
+    let mut is_complete = 0;
+    // SAFETY: only this module and `transfers` hold requests, and they keep what MPI gave them.
+    check(unsafe { PMPI_Test(request, &mut is_complete, MPI_STATUS_IGNORE) })?;
+    Ok(is_complete != 0)
 }
 
-impl Transfers {
-    fn push(&mut self, peer: usize, transfer: Transfer) {
-        self.0.entry(peer).or_default().push_back(transfer);
+impl Frames {
+    fn push(&mut self, peer: usize, frame: Frame) {
+        self.0.entry(peer).or_default().push_back(frame);
     }
 
     fn count(&self) -> usize {
         self.0.values().map(VecDeque::len).sum()
     }
 
-    /// The first of these peers whose oldest transfer is complete, and that transfer's bytes.
+    /// The first of these peers whose oldest frame is complete, and that frame's bytes.
     fn pop_complete(
         &mut self,
         peers: impl RangeBounds<usize>,
     ) -> io::Result<Option<(usize, Vec<u8>)>> {
         for (&peer, queue) in self.0.range_mut(peers) {
-            if queue[0].is_complete()? {
-                let Transfer { mut buffer, len, .. } = queue.pop_front().expect("it was tested");
+            if test(&mut queue[0].request)? {
+                let Frame { mut buffer, len, .. } = queue.pop_front().expect("it was tested");
                 if queue.is_empty() {
                     self.0.remove(&peer);
                 }
@@ -93,15 +97,18 @@ impl Transfers {
 }
 
 impl Traffic {
-    pub(crate) fn new(link: &Link) -> Self {
+    pub(crate) fn new(link: &Link, registry: Arc<Registry>) -> Self {
         Self {
             comm: link.comm,
-            sends: Transfers::default(),
-            receives: Transfers::default(),
+            sends: Frames::default(),
+            receives: Frames::default(),
             spare: Vec::new(),
             sent: vec![0; link.size],
             weights: vec![[0; 2]; link.size],
             received: 0,
+            transfers: Transfers::new(link.comm),
+            registry,
+            failed_rank: link.failed_rank.clone(),
         }
     }
 
@@ -134,7 +141,7 @@ impl Traffic {
         };
         self.sent[to] += 1;
         self.weights[to][0] = after;
-        self.sends.push(to, Transfer { request, buffer, len });
+        self.sends.push(to, Frame { request, buffer, len });
         // Most sends are complete at once. For the others this moves the rendezvous along.
         self.reap(to)?;
         Ok(true)
@@ -158,6 +165,7 @@ impl Traffic {
     }
 
     pub(crate) fn try_receive(&mut self, frame: &mut Vec<u8>) -> io::Result<Option<usize>> {
+        self.transfers.advance()?;
         loop {
             if let Some((source, buffer)) = self.receives.pop_complete(..)? {
                 let used = mem::replace(frame, buffer);
@@ -184,9 +192,31 @@ impl Traffic {
         unsafe {
             let (mut message, mut status, mut request) = mem::zeroed();
             let (source, comm) = (MPI_ANY_SOURCE, self.comm);
-            check(PMPI_Improbe(source, FRAME_TAG, comm, &mut is_found, &mut message, &mut status))?;
+            check(PMPI_Improbe(
+                source,
+                MPI_ANY_TAG,
+                comm,
+                &mut is_found,
+                &mut message,
+                &mut status,
+            ))?;
             if is_found == 0 {
                 return Ok(false);
+            }
+            if status.MPI_TAG == REQUEST_TAG {
+                let mut asked = Request::default();
+                let (place, len) = (asked.as_mut_ptr().cast(), size_of::<Request>() as c_int);
+                check(PMPI_Mrecv(place, len, MPI_BYTE, &mut message, MPI_STATUS_IGNORE))?;
+                self.transfers.handle(&self.registry, status.MPI_SOURCE, asked)?;
+                return Ok(true);
+            }
+            if status.MPI_TAG == FAILURE_TAG {
+                check(PMPI_Mrecv(ptr::null_mut(), 0, MPI_BYTE, &mut message, MPI_STATUS_IGNORE))?;
+                self.failed_rank.get_or_init(|| status.MPI_SOURCE as usize);
+                return Ok(true);
+            }
+            if status.MPI_TAG != FRAME_TAG {
+                return Err(io::Error::other("a transfer's data came after it was given up"));
             }
             check(PMPI_Get_count(&status, MPI_BYTE, &mut len))?;
             let mut buffer = self.spare.pop().unwrap_or_default();
@@ -194,13 +224,13 @@ impl Traffic {
             buffer.reserve_exact(len as usize);
             let data = buffer.as_mut_ptr().cast();
             check(PMPI_Imrecv(data, len, MPI_BYTE, &mut message, &mut request))?;
-            let transfer = Transfer { request, buffer, len: len as usize };
-            self.receives.push(status.MPI_SOURCE as usize, transfer);
+            let frame = Frame { request, buffer, len: len as usize };
+            self.receives.push(status.MPI_SOURCE as usize, frame);
         }
         Ok(true)
     }
 
-    /// Completes every transfer. Collective.
+    /// Completes every send and receive. Collective.
     ///
     /// MPI gives a freed communicator's context to a later one, which would get any frame left.
     pub(crate) fn drain(&mut self) -> io::Result<()> {
@@ -210,16 +240,16 @@ impl Traffic {
         check(unsafe {
             PMPI_Reduce_scatter_block(sent, sum, 1, MPI_UINT64_T, MPI_SUM, self.comm)
         })?;
-        while self.received < due || !self.sends.0.is_empty() {
+        while self.received < due || !self.sends.0.is_empty() || self.transfers.is_busy() {
             self.try_receive(&mut Vec::new())?;
         }
         Ok(())
     }
 }
 
-impl Drop for Transfers {
+impl Drop for Frames {
     fn drop(&mut self) {
-        // MPI may still use the buffers of transfers that were never completed.
+        // MPI may still use the buffers of frames that were never completed.
         if !self.0.is_empty() {
             mem::forget(mem::take(&mut self.0));
         }

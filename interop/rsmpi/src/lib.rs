@@ -22,8 +22,10 @@ mod running;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use mpi::traits::Communicator;
+use transom::raw::OneSided;
 use transom::{Error, ErrorClass, Host, Result, Settings, World};
 use transom_mpi_host::{MpiHost, sys};
 
@@ -104,6 +106,14 @@ impl Host for RsmpiHost {
 
     fn max_frame(&self) -> usize {
         self.mpi.max_frame()
+    }
+
+    fn one_sided(&self) -> Option<&dyn OneSided> {
+        self.mpi.one_sided()
+    }
+
+    fn wait_for_frame(&self, limit: Duration) -> bool {
+        self.mpi.wait_for_frame(limit)
     }
 
     fn needs_progress(&self) -> bool {

@@ -241,7 +241,9 @@ pub fn lock_contended(bench: &Bench) -> Result<Outcome> {
             epoch.flush(TARGET)?;
             epoch.put(TARGET, at, &[value + 1])
         };
-        bench.time(|n| (0..n).try_for_each(|_| window.lock(LockKind::Exclusive, TARGET, increment)))
+        bench.time(|n| {
+            (0..n).try_for_each(|_| window.lock_lazily(LockKind::Exclusive, TARGET, increment))
+        })
     })
 }
 

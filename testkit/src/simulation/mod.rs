@@ -170,6 +170,12 @@ impl Simulation {
                 }
             }
         });
+        if transfers
+            .is_some_and(|transfers| transfers.lock().is_ok_and(|left| left.has_registrations()))
+        {
+            first_failure
+                .get_or_init(|| (ErrorClass::Other, "a window is still registered".into()));
+        }
         let (refusals, schedule, deadlocked) = network.outcome();
         let Some((class, failure)) = first_failure.into_inner() else {
             let sent = (0..ranks).map(|rank| self.sent_by(rank)).collect();

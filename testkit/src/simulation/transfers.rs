@@ -94,6 +94,10 @@ impl Transfers {
             .insert((now + self.random.u64(1..=LONGEST_STEP), self.serial), transfer);
     }
 
+    pub fn has_registrations(&self) -> bool {
+        !self.registered.is_empty()
+    }
+
     pub fn is_busy(&self, rank: usize) -> bool {
         !self.under_way[rank].is_empty()
     }

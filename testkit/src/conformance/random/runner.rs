@@ -88,25 +88,22 @@ impl<'a> Runner<'a> {
     ) -> Result<Request> {
         let window = &self.window;
         let done = |()| Request::DONE;
-        // SAFETY: the caller's promise.
-        unsafe {
-            match (call, as_request) {
-                (Call::Put, false) => window.put(from, target).map(done),
-                (Call::Put, true) => window.rput(from, target),
-                (Call::Get, false) => window.get(to, target),
-                (Call::Get, true) => window.rget(to, target),
-                (Call::Accumulate(op), false) => window.accumulate(from, target, op).map(done),
-                (Call::Accumulate(op), true) => window.raccumulate(from, target, op),
-                (Call::GetAccumulate(op) | Call::FetchAndOp(op), _) => {
-                    let absent = Buffer { address: null_mut(), count: 0, ..from };
-                    let from = if op == Op::NoOp { absent } else { from };
-                    match as_request {
-                        false => window.get_accumulate(from, to, target, op),
-                        true => window.rget_accumulate(from, to, target, op),
-                    }
+        match (call, as_request) {
+            (Call::Put, false) => window.put(from, target).map(done),
+            (Call::Put, true) => window.rput(from, target),
+            (Call::Get, false) => window.get(to, target),
+            (Call::Get, true) => window.rget(to, target),
+            (Call::Accumulate(op), false) => window.accumulate(from, target, op).map(done),
+            (Call::Accumulate(op), true) => window.raccumulate(from, target, op),
+            (Call::GetAccumulate(op) | Call::FetchAndOp(op), _) => {
+                let absent = Buffer { address: null_mut(), count: 0, ..from };
+                let from = if op == Op::NoOp { absent } else { from };
+                match as_request {
+                    false => window.get_accumulate(from, to, target, op),
+                    true => window.rget_accumulate(from, to, target, op),
                 }
-                (Call::CompareAndSwap, _) => unreachable!("it takes no datatype"),
             }
+            (Call::CompareAndSwap, _) => unreachable!("it takes no datatype"),
         }
     }
 
@@ -122,26 +119,23 @@ impl<'a> Runner<'a> {
         let Target { rank, displacement: at, count, datatype } = target;
         let (window, len) = (&self.window, count * element.extent());
         let done = |()| Request::DONE;
-        // SAFETY: the caller's promise.
-        unsafe {
-            // As bytes, the padding of a pair would travel too.
-            if matches!(call, Call::Put | Call::Get) && datatype.size() < element.extent() {
-                return self.call(call, false, from, to, target);
+        // As bytes, the padding of a pair would travel too.
+        if matches!(call, Call::Put | Call::Get) && datatype.size() < element.extent() {
+            return self.call(call, false, from, to, target);
+        }
+        let (from, to) = (from.address, to.address);
+        match call {
+            Call::Put => window.put_bytes(from, len, rank, at).map(done),
+            Call::Get => window.get_bytes(to, len, rank, at),
+            Call::Accumulate(op) => {
+                window.accumulate_elements(from, count, element, op, rank, at).map(done)
             }
-            let (from, to) = (from.address, to.address);
-            match call {
-                Call::Put => window.put_bytes(from, len, rank, at).map(done),
-                Call::Get => window.get_bytes(to, len, rank, at),
-                Call::Accumulate(op) => {
-                    window.accumulate_elements(from, count, element, op, rank, at).map(done)
-                }
-                Call::GetAccumulate(op) => {
-                    window.get_accumulate_elements(from, to, count, element, op, rank, at)
-                }
-                Call::FetchAndOp(op) => window.fetch_and_op(from, to, element, op, rank, at),
-                Call::CompareAndSwap => {
-                    window.compare_and_swap(from, compare.as_ptr(), to, element, rank, at)
-                }
+            Call::GetAccumulate(op) => {
+                window.get_accumulate_elements(from, to, count, element, op, rank, at)
+            }
+            Call::FetchAndOp(op) => window.fetch_and_op(from, to, element, op, rank, at),
+            Call::CompareAndSwap => {
+                window.compare_and_swap(from, compare.as_ptr(), to, element, rank, at)
             }
         }
     }
