@@ -99,7 +99,8 @@ fn serve_node(progress: &Progress, must_stop: &AtomicBool) {
     let may_use_host = may_use_host(progress) || !progress.channel.spans_nodes();
     let (mut nap, mut idle) = (SHORTEST_NAP, Duration::ZERO);
     while !must_stop.load(Relaxed) && progress.check().is_ok() {
-        (nap, idle) = match serve_while(progress, may_use_host, LINGER, || !pollers.has_any()) {
+        (nap, idle) = match serve_while(progress, may_use_host, LINGER, None, || !pollers.has_any())
+        {
             true => (SHORTEST_NAP, Duration::ZERO),
             false => ((nap * 2).min(progress.polling_nap(idle)), idle + nap),
         };
@@ -118,17 +119,22 @@ fn serve_other_nodes(progress: &Progress, must_stop: &AtomicBool) {
     // A waiter that has local peers sleeps on its own bell, where it hears nothing from the host.
     let is_waiter_deaf = || progress.deaf_sleepers.load(Relaxed) > 0;
     let is_needed = || !progress.own().pollers().has_any() || is_waiter_deaf();
-    let (mut nap, mut polls) = (SHORTEST_NAP, 0);
+    let (mut nap, mut polls, mut woken_at) = (SHORTEST_NAP, 0, None);
     while !must_stop.load(Relaxed) && progress.check().is_ok() {
         let others_poll = progress.host_polls.load(Relaxed) != polls && !is_waiter_deaf();
-        let has_worked = serve_while(progress, true, LINGER_BETWEEN_NODES, is_needed);
+        let has_worked =
+            serve_while(progress, true, LINGER_BETWEEN_NODES, woken_at.take(), is_needed);
         polls = progress.host_polls.load(Relaxed);
         nap = if has_worked { SHORTEST_NAP } else { (nap * 2).min(progress.polling_nap(nap)) };
         // While the program polls, a sleeper in the host would be woken for each of its frames.
         let listens = is_needed() && !others_poll;
         // Nothing tells the host's sleepers that a refused frame would now be taken.
         let limit = if progress.has_backlog() { nap } else { SLEEP_IN_THE_HOST };
-        if !(listens && host.wait_for_frame(limit)) {
+        let slept_at = Instant::now();
+        if listens && host.wait_for_frame(limit) {
+            // A peer's transfer counts as work, although the engine never sees it.
+            woken_at = Some(Instant::now()).filter(|&now| now - slept_at < limit);
+        } else {
             thread::park_timeout(nap);
         }
     }
@@ -139,10 +145,10 @@ fn serve_while(
     progress: &Progress,
     may_use_host: bool,
     linger: Duration,
+    mut worked_at: Option<Instant>,
     is_needed: impl Fn() -> bool,
 ) -> bool {
     let linger = if progress.channel.oversubscribed() { LINGER_OVERSUBSCRIBED } else { linger };
-    let mut worked_at = None;
     while is_needed() {
         if progress.serve(may_use_host) {
             worked_at = Some(Instant::now());

@@ -35,6 +35,8 @@ struct Countdown {
     /// When it last ran out, and when the thread last polled, on the host's clock.
     ran_out_at: AtomicU64,
     polled_at: AtomicU64,
+    /// The rank's count of polls of the host at that time.
+    host_polls: AtomicU32,
 }
 
 pub(crate) struct Progress {
@@ -243,8 +245,12 @@ impl Progress {
         }
         countdown.polled_at.store(now, Relaxed);
         self.check()?;
-        self.poll();
-        self.channel.host().progress();
+        // A call that has waited for another node has asked the host already.
+        if self.host_polls.load(Relaxed) == countdown.host_polls.load(Relaxed) {
+            self.poll();
+            self.channel.host().progress();
+        }
+        countdown.host_polls.store(self.host_polls.load(Relaxed), Relaxed);
         self.wake_helpers(Instant::now());
         self.watch_for_deaths();
         self.check()

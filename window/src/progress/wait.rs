@@ -220,8 +220,13 @@ impl Progress {
                     && !self.yielding.try_yield(now)
             {
                 let left = wait.limit.map_or(Duration::MAX, |limit| limit - waited);
-                if self.nap(self.nap_length(&wait, idle).min(left), look)? {
+                let length = self.nap_length(&wait, idle).min(left);
+                if self.nap(length, look)? {
                     return Ok(true);
+                }
+                // The host may have woken it for a peer's transfer, which the engine never sees.
+                if self.channel.is_alone_on_its_node() && idle >= YIELD && now.elapsed() < length {
+                    active_at = Instant::now();
                 }
             }
         }
