@@ -15,6 +15,8 @@ use crate::{Allocator, Piece};
 const LEAST_SPARE: usize = 2 << 20;
 /// And this much in a program that reuses them, as in glibc, besides as much as it has in use.
 const REUSED_SPARE: usize = 64 << 20;
+/// A heap up to this size gets no headroom, since its other overheads count for more.
+const SMALL_HEAP: usize = 32 << 20;
 /// A program that has not allocated for so long is no longer reusing.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -95,9 +97,10 @@ impl Runs {
     }
 
     /// How much may lie in free pages: what the program has missed lately, as long as that raises its
-    /// peak by no more than an eighth.
+    /// peak by no more than a fifth.
     fn allowance(&self) -> usize {
-        let below_peak = self.most_in_use + self.most_in_use / 8 - self.in_use;
+        let headroom = self.most_in_use.saturating_sub(SMALL_HEAP) / 5;
+        let below_peak = self.most_in_use + headroom - self.in_use;
         let most = REUSED_SPARE + self.in_use;
         // A small part of what has been freed would be of little use to it.
         let most = if self.last_in_use - self.in_use > most { self.in_use } else { most };

@@ -40,7 +40,7 @@ pub(super) struct Arena {
 
 pub(super) struct Blocks {
     dlmalloc: Dlmalloc<Segments>,
-    /// The bytes freed since the last search for empty segments.
+    /// By how many bytes the arena has shrunk since the last search for empty segments.
     freed: usize,
 }
 
@@ -104,6 +104,7 @@ impl Arena {
 impl Blocks {
     #[inline]
     pub fn allocate(&mut self, mut size: usize, align: usize) -> *mut u8 {
+        self.freed = self.freed.saturating_sub(size + STEP);
         // SAFETY: the arena is a static, so `dlmalloc`'s pointers into itself stay valid.
         unsafe {
             loop {
