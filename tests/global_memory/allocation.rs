@@ -201,7 +201,7 @@ fn local_buffers_are_registered_listed_and_checked_for_overruns() -> Result<()> 
             // SAFETY: the byte is one of the buffer's guards, which nothing else is using.
             let guard = unsafe { stray.replace(0) };
             assert_refused(armci.check_buffers(), ErrorClass::Other, &[side]);
-            // SAFETY: as above.
+            // SAFETY: the byte is in a guard, which is part of the buffer's allocation.
             unsafe { stray.write(guard) };
         }
         Ok(())
