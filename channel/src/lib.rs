@@ -2,7 +2,8 @@
 //!
 //! Each rank has one nameless file in memory, which its local peers receive at start-up. It begins with a header that
 //! holds the rank's inbox ([`LocalPeer`]) and continues with the blocks of its [`Arena`]. Ranks on other nodes are reached
-//! through the [`Host`]. There is no state outside a [`Channel`], so several ranks can be threads of one process.
+//! through the [`Host`]. A rank has no state outside its [`Channel`], so several ranks can be threads of one process.
+//! Only the [`shared_heap`] and the list of mappings that a fork replaces belong to the process.
 
 mod adoption;
 mod allocator;

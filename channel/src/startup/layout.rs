@@ -14,7 +14,7 @@ use crate::{Error, Result, machine};
 /// Ranks can pass descriptors and check each other's credentials exactly when all of this is equal.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
-struct Place {
+struct Locality {
     boot: [u8; 36],
     user: u32,
     network_namespace: u64,
@@ -24,7 +24,7 @@ struct Place {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Card {
-    place: Place,
+    locality: Locality,
     /// The random part of the socket's name.
     pub socket: u64,
     pub process: u32,
@@ -41,10 +41,10 @@ impl Card {
             |kind| fs::metadata(format!("/proc/thread-self/ns/{kind}")).map(|link| link.ino());
         let mut card = Self::zeroed();
         let boot = fs::read("/proc/sys/kernel/random/boot_id").map_err(failed)?;
-        card.place.boot.iter_mut().zip(boot).for_each(|(to, from)| *to = from);
-        card.place.user = geteuid().as_raw();
-        card.place.network_namespace = namespace("net").map_err(failed)?;
-        card.place.process_namespace = namespace("pid").map_err(failed)?;
+        card.locality.boot.iter_mut().zip(boot).for_each(|(to, from)| *to = from);
+        card.locality.user = geteuid().as_raw();
+        card.locality.network_namespace = namespace("net").map_err(failed)?;
+        card.locality.process_namespace = namespace("pid").map_err(failed)?;
         card.process = process::id();
         card.socket = RandomState::new().hash_one(card.process);
         card.open_files = machine::ulimit(Resource::RLIMIT_NOFILE)
@@ -70,11 +70,11 @@ pub(crate) struct Layout {
 impl Layout {
     pub(super) fn new(cards: &[Card], rank: usize, ranks_per_node: Option<usize>) -> Self {
         let capacity = ranks_per_node.unwrap_or(usize::MAX).max(1);
-        // For each place, the node that is being filled and the ranks placed there so far.
-        let mut filling = FxHashMap::<Place, (u32, usize)>::default();
+        // For each locality, the node that is being filled and the ranks placed there so far.
+        let mut filling = FxHashMap::<Locality, (u32, usize)>::default();
         let mut nodes = Vec::with_capacity(cards.len());
         for (other, card) in cards.iter().enumerate() {
-            let (node, placed) = filling.entry(card.place).or_default();
+            let (node, placed) = filling.entry(card.locality).or_default();
             if placed.is_multiple_of(capacity) {
                 *node = other as u32;
             }
@@ -102,7 +102,7 @@ impl Layout {
 }
 
 fn oversubscribed(cards: &[Card], own: &Card) -> bool {
-    let neighbours = || cards.iter().filter(|card| card.place.boot == own.place.boot);
+    let neighbours = || cards.iter().filter(|card| card.locality.boot == own.locality.boot);
     let cores: u32 = (0..own.cores.len())
         .map(|word| neighbours().fold(0, |all, card| all | card.cores[word]).count_ones())
         .sum();
@@ -115,7 +115,7 @@ mod tests {
 
     fn card(machine: u8, cores: u64, quota: u64) -> Card {
         let mut card = Card { quota, open_files: 1024, ..Card::zeroed() };
-        card.place.boot[0] = machine;
+        card.locality.boot[0] = machine;
         card.cores[0] = cores;
         card
     }

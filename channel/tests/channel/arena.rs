@@ -106,7 +106,8 @@ fn repeating_an_allocation_takes_no_page_faults() {
         (0..2).for_each(|_| cycle(size));
         let before = faults();
         (0..20).for_each(|_| cycle(size));
-        assert!(faults() - before < 10);
+        // Fresh pages would take at least 320. Another test's fork costs this thread a few.
+        assert!(faults() - before < 160);
     }
 }
 

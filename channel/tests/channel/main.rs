@@ -5,10 +5,13 @@ mod fork;
 mod overcommit;
 mod registration;
 
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::sync::{Arc, Barrier, Mutex};
 use std::{fs, io, thread};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use transom_channel::{Channel, Error, Host, Route, Settings, machine};
 
 const MIB: usize = 1 << 20;
@@ -144,6 +147,15 @@ fn a_rank_outlives_the_channel_of_another_in_its_process() {
     };
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
     let inode = maps.lines().find(holds_it).unwrap().split_whitespace().nth(4).unwrap();
+    let mut descriptors = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
+    let is_its_file = |path: &PathBuf| {
+        fs::read_link(path).is_ok_and(|link| link.to_string_lossy().contains("memfd:transom"))
+            && fs::metadata(path).is_ok_and(|file| file.ino().to_string() == inode)
+    };
     // This is what a peer in another process would find.
-    assert!(fs::read_to_string("/proc/locks").unwrap().contains(&format!(":{inode} ")));
+    let file = fs::File::open(descriptors.find(is_its_file).unwrap()).unwrap();
+    let mut lock =
+        libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 1, l_pid: 0 };
+    fcntl(&file, FcntlArg::F_OFD_GETLK(&mut lock)).unwrap();
+    assert_eq!(lock.l_type, libc::F_WRLCK as libc::c_short);
 }

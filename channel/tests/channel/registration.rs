@@ -1,9 +1,12 @@
 //! A registration cache hears of discarded pages in every process that maps them. Like those of UCX
 //! and Open MPI, the one here listens to the C library's `madvise` and `munmap`.
 
+use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
+
+use transom_channel::{Attached, SharedHeap};
 
 use crate::{MIB, bytes, free, job};
 
@@ -49,9 +52,27 @@ fn a_registration_lasts_exactly_as_long_as_its_page() {
         first.into_iter().for_each(|address| free(&owner, address).unwrap());
         let views: Vec<_> = (0..count).map(|_| attach(allocate())).collect();
         let [own, peers] = REGISTERED.get();
-        let is_in_use = |view: &transom_channel::Attached| {
-            peers.wrapping_sub(view.address().addr().get()) < size
-        };
+        let is_in_use = |view: &Attached| peers.wrapping_sub(view.address().addr().get()) < size;
         assert_eq!((own == 0, !views.iter().any(is_in_use)), (is_lost, is_lost), "{size}");
     }
+}
+
+#[test]
+fn pages_that_the_shared_heap_gives_back_lose_their_registrations() {
+    let layout = Layout::from_size_align(40 * MIB, 16).unwrap();
+    // SAFETY: the layout has a size.
+    let allocate = || unsafe { SharedHeap.alloc(layout) };
+    let first = allocate();
+    let [owner, peer] = job();
+    let attach = |block: *mut u8| {
+        let location = owner.arena().locate(block, layout.size()).unwrap();
+        peer.arena().attach(location).unwrap().address().addr().get()
+    };
+    let watched = [first.addr(), attach(first)].map(|address| address + 20 * MIB);
+    REGISTERED.set(watched);
+    attach(first);
+    assert_eq!(REGISTERED.get(), watched);
+    // SAFETY: the block has that layout, and is not used again.
+    unsafe { SharedHeap.dealloc(first, layout) };
+    assert_eq!((attach(allocate()) + 20 * MIB, REGISTERED.get()), (watched[1], [0, 0]));
 }
