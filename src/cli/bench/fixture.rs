@@ -40,13 +40,13 @@ pub fn name_of(value: &impl ValueEnum) -> String {
 }
 
 /// Where each rank's elements are.
-pub struct Places<T> {
+pub struct Displacements<T> {
     mine: Memory<T>,
     /// Empty unless the window is dynamic.
     starts: Vec<Address<T>>,
 }
 
-impl<T: Plain> Places<T> {
+impl<T: Plain> Displacements<T> {
     /// The displacement of element `index` of `rank`.
     #[inline]
     pub fn at(&self, rank: usize, index: usize) -> usize {
@@ -67,7 +67,7 @@ impl<T: Plain> Places<T> {
 
 impl Bench<'_> {
     /// A window of `len` zeroed elements a rank. Collective.
-    pub fn open<T: Plain>(&self, len: usize) -> Result<(Window<'static, T>, Places<T>)> {
+    pub fn open<T: Plain>(&self, len: usize) -> Result<(Window<'static, T>, Displacements<T>)> {
         let vector = || Memory::from(bytemuck::zeroed_vec(len));
         let heap = || match self.memory {
             MemoryKind::SharedHeap | MemoryKind::SharedDynamic => on_shared_heap(vector),
@@ -80,19 +80,23 @@ impl Bench<'_> {
             MemoryKind::Dynamic | MemoryKind::SharedDynamic => {
                 let (window, mine) = (self.world.create_dynamic()?, heap());
                 let starts = self.world.allgather(window.attach(mine.clone())?)?;
-                return Ok((window, Places { mine, starts }));
+                return Ok((window, Displacements { mine, starts }));
             }
         };
         let mine = window.memory();
-        Ok((window, Places { mine, starts: Vec::new() }))
+        Ok((window, Displacements { mine, starts: Vec::new() }))
     }
 
     /// Collective.
-    pub fn close<T: Plain>(&self, window: Window<'_, T>, places: Places<T>) -> Result<()> {
-        if let Some(&start) = places.starts.get(self.world.rank()) {
+    pub fn close<T: Plain>(
+        &self,
+        window: Window<'_, T>,
+        displacements: Displacements<T>,
+    ) -> Result<()> {
+        if let Some(&start) = displacements.starts.get(self.world.rank()) {
             window.detach(start)?;
         }
-        drop(places);
+        drop(displacements);
         window.free()
     }
 
@@ -100,15 +104,15 @@ impl Bench<'_> {
     /// Collective.
     pub fn conclude<T: Plain>(
         &self,
-        (mut window, places): (Window<'_, T>, Places<T>),
+        (mut window, displacements): (Window<'_, T>, Displacements<T>),
         timing: Timing,
         check: impl FnOnce(&Cells<T>) -> bool,
     ) -> Result<Outcome> {
         self.world.barrier()?;
-        let right =
-            window.lock(LockKind::Exclusive, self.world.rank(), |_| Ok(check(places.mine())))?;
+        let right = window
+            .lock(LockKind::Exclusive, self.world.rank(), |_| Ok(check(displacements.mine())))?;
         let table = window.table();
-        self.close(window, places)?;
+        self.close(window, displacements)?;
         Ok(Outcome { ns: timing.ns, table, right })
     }
 }

@@ -119,20 +119,20 @@ fn checked(
     time: impl FnOnce(&Armci, GlobalPtr<f64>, &mut [f64]) -> Result<Timing>,
 ) -> Result<Outcome> {
     let armci = Armci::new(bench.world)?;
-    let places = || (0..shape.len()).map(|k| (k, shape.place(k)));
-    let span = places().map(|(_, place)| place + 1).max().unwrap_or(0);
+    let displacements = || (0..shape.len()).map(|k| (k, shape.place(k)));
+    let span = displacements().map(|(_, place)| place + 1).max().unwrap_or(0);
     let array = armci.malloc::<f64>(if armci.rank() == TARGET { span } else { 0 })?;
     let mut buffer = vec![0.0; shape.len()];
     match (how, armci.rank()) {
-        (Get, TARGET) => places().for_each(|(k, place)| array.local()[place].set(value(k))),
+        (Get, TARGET) => displacements().for_each(|(k, place)| array.local()[place].set(value(k))),
         (Get, _) => {}
-        _ => places().for_each(|(k, _)| buffer[k] = value(k)),
+        _ => displacements().for_each(|(k, _)| buffer[k] = value(k)),
     }
     armci.barrier()?;
     let timing = time(&armci, array.ptr(TARGET)?.at(1), &mut buffer)?;
     armci.barrier()?;
     let times = if let Add(scale) = how { scale * timing.iterations as f64 } else { 1.0 };
-    let right = places().all(|(k, place)| match armci.rank() {
+    let right = displacements().all(|(k, place)| match armci.rank() {
         0 => buffer[k] == value(k),
         TARGET => array.local()[place].get() == times * value(k),
         _ => true,

@@ -31,10 +31,10 @@ fn pingpong(
     signal: impl Fn(usize, u64) -> Signal,
     wait: impl Fn(&Epoch<u64>, &Cells<u64>, u64) -> Result<()>,
 ) -> Result<Outcome> {
-    let (mut window, places) = bench.open::<u64>(FLAG + 1)?;
-    let (rank, mine) = (bench.world.rank(), places.mine());
+    let (mut window, displacements) = bench.open::<u64>(FLAG + 1)?;
+    let (rank, mine) = (bench.world.rank(), displacements.mine());
     let peer = usize::from(rank == 0);
-    let (data, flag) = (places.at(peer, 0), places.at(peer, FLAG));
+    let (data, flag) = (displacements.at(peer, 0), displacements.at(peer, FLAG));
     let (mut round, mut right) = (0, true);
     let timing = window.lock_all(|epoch| {
         bench.time(|n| {
@@ -52,5 +52,5 @@ fn pingpong(
             Ok(())
         })
     })?;
-    bench.conclude((window, places), timing, |_| right)
+    bench.conclude((window, displacements), timing, |_| right)
 }

@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use transom::{Cells, Epoch, Error, ErrorClass, LockKind, Memory, Op, Result, Window, World};
 
 use super::curve::{self, Curve, Point};
-use super::fixture::{MemoryKind, Places, name_of};
+use super::fixture::{Displacements, MemoryKind, name_of};
 use super::report;
 use super::timing::{Bench, Outcome, Timing};
 use super::{Job, chart, everywhere, progress, verdict};
@@ -193,7 +193,7 @@ struct Burst<'a> {
     /// Empty on the other ranks.
     source: &'a [u8],
     sink: &'a Cells<u8>,
-    places: &'a Places<u8>,
+    displacements: &'a Displacements<u8>,
 }
 
 impl<'a> Burst<'a> {
@@ -203,7 +203,7 @@ impl<'a> Burst<'a> {
         while offset < self.source.len() {
             let range = offset..offset + self.bytes;
             let (at, from, into) =
-                (self.places.at(1, offset), &self.source[range.clone()], &self.sink[range]);
+                (self.displacements.at(1, offset), &self.source[range.clone()], &self.sink[range]);
             match self.operation {
                 Operation::Put => epoch.put(1, at, from)?,
                 Operation::Get => _ = epoch.get_deferred(1, at, into)?,
@@ -269,25 +269,23 @@ fn measure(
     burst: usize,
 ) -> Result<Outcome> {
     let (rank, len) = (bench.world.rank(), bytes * burst);
-    let (mut window, places) = bench.open::<u8>(len)?;
+    let (mut window, displacements) = bench.open::<u8>(len)?;
     let pattern = |k: usize| (k % 251 + 1) as u8;
     let initial = |k: usize| pattern(k + 100);
     let source: Vec<u8> = (0..if rank == 0 { len } else { 0 }).map(pattern).collect();
     let sink = Memory::from(vec![0; source.len()]);
-    places.mine().write(&(0..len).map(initial).collect::<Vec<_>>());
+    displacements.mine().write(&(0..len).map(initial).collect::<Vec<_>>());
     bench.world.barrier()?;
 
-    let timing = Burst { operation, bytes, source: &source, sink: &sink, places: &places }.time(
-        bench,
-        &mut window,
-        sync,
-    )?;
+    let timing =
+        Burst { operation, bytes, source: &source, sink: &sink, displacements: &displacements }
+            .time(bench, &mut window, sync)?;
 
     let summed = |times: u64, k| initial(k).wrapping_add(pattern(k).wrapping_mul(times as u8));
     let holds = |cells: &Cells<u8>, byte: &dyn Fn(usize) -> u8| {
         cells.to_vec().into_iter().eq((0..len).map(byte))
     };
-    bench.conclude((window, places), timing, |mine| match (rank, operation) {
+    bench.conclude((window, displacements), timing, |mine| match (rank, operation) {
         (0, Operation::Get) => holds(&sink, &initial),
         (0, Operation::GetAcc) => holds(&sink, &|k| summed(timing.iterations - 1, k)),
         (1, Operation::Put) => holds(mine, &pattern),

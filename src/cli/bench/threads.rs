@@ -9,12 +9,12 @@ use transom::{Error, ErrorClass, Result};
 
 use super::timing::{Bench, Outcome};
 
-/// Elements between two threads' places: two cache lines, as they are fetched in pairs.
+/// Elements between two threads' displacements: two cache lines, as they are fetched in pairs.
 const APART: usize = 16;
 
 /// An iteration is one 8-byte put and flush, by any of the threads.
 pub fn put(bench: &Bench, threads: usize) -> Result<Outcome> {
-    let (mut window, places) = bench.open::<u64>(threads * APART)?;
+    let (mut window, displacements) = bench.open::<u64>(threads * APART)?;
     let mut sent = vec![0; threads];
     let placed = Barrier::new(threads);
     let timing = window.lock_all(|epoch| {
@@ -23,7 +23,7 @@ pub fn put(bench: &Bench, threads: usize) -> Result<Outcome> {
             let bound = take_own_core(thread);
             placed.wait();
             bound?;
-            let at = places.at(1, thread * APART);
+            let at = displacements.at(1, thread * APART);
             for _ in (thread as u64..n).step_by(threads) {
                 number += 1;
                 epoch.put(1, at, &[number])?;
@@ -46,7 +46,7 @@ pub fn put(bench: &Bench, threads: usize) -> Result<Outcome> {
         })
     })?;
     bench.world.broadcast(0, &mut sent)?;
-    bench.conclude((window, places), timing, |mine| {
+    bench.conclude((window, displacements), timing, |mine| {
         bench.world.rank() != 1 || mine.iter().step_by(APART).map(|cell| cell.get()).eq(sent)
     })
 }

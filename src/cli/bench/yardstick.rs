@@ -5,7 +5,7 @@
 
 use transom::{Cells, Epoch, Layout, LockKind, Op, Plain, Result, Window};
 
-use super::fixture::Places;
+use super::fixture::Displacements;
 use super::timing::{Bench, Outcome, Timing};
 
 const TARGET: usize = 1;
@@ -15,17 +15,17 @@ const BURST: usize = 256;
 fn prepare<T: Plain + From<u8>>(
     bench: &Bench,
     len: usize,
-) -> Result<(Window<'static, T>, Places<T>, Vec<T>)> {
+) -> Result<(Window<'static, T>, Displacements<T>, Vec<T>)> {
     let source: Vec<T> = (0..len).map(|k| T::from((k % 251 + 1) as u8)).collect();
-    let (mut window, places) = bench.open::<T>(2 * len)?;
+    let (mut window, displacements) = bench.open::<T>(2 * len)?;
     window.lock(LockKind::Exclusive, bench.world.rank(), |_| {
         // Writing the zeros again makes the owner touch its pages first.
-        places.mine()[..len].fill(T::zeroed());
-        places.mine()[len..].write(&source);
+        displacements.mine()[..len].fill(T::zeroed());
+        displacements.mine()[len..].write(&source);
         Ok(())
     })?;
     bench.world.barrier()?;
-    Ok((window, places, source))
+    Ok((window, displacements, source))
 }
 
 fn holds(cells: &Cells<f64>, expected: impl Fn(usize) -> f64) -> bool {
@@ -37,30 +37,32 @@ fn holds(cells: &Cells<f64>, expected: impl Fn(usize) -> f64) -> bool {
 fn copy(
     bench: &Bench,
     len: usize,
-    step: impl Fn(&Epoch<f64>, &Places<f64>, &[f64], &mut [f64]) -> Result<()>,
+    step: impl Fn(&Epoch<f64>, &Displacements<f64>, &[f64], &mut [f64]) -> Result<()>,
     arrived: impl Fn(&[f64], &[f64], &Cells<f64>) -> bool,
 ) -> Result<Outcome> {
-    let (mut window, places, mut source) = prepare::<f64>(bench, len)?;
+    let (mut window, displacements, mut source) = prepare::<f64>(bench, len)?;
     let mut sink = vec![0.0; len];
     let mut right = true;
     let timing = window.lock_all(|epoch| {
         let run = |n, source: &[f64], sink: &mut [f64]| {
-            bench.at_origin(n).try_for_each(|_| step(epoch, &places, source, sink))
+            bench.at_origin(n).try_for_each(|_| step(epoch, &displacements, source, sink))
         };
         let timing = bench.time(|n| run(n, &source, &mut sink))?;
         for _ in 0..3 {
             source.iter_mut().for_each(|value| *value += 1.0);
-            places.mine()[len..].write(&source);
+            displacements.mine()[len..].write(&source);
             epoch.sync()?;
             bench.world.barrier()?;
             run(1, &source, &mut sink)?;
             bench.world.barrier()?;
             epoch.sync()?;
-            right &= arrived(&source, &sink, &places.mine()[..len]);
+            right &= arrived(&source, &sink, &displacements.mine()[..len]);
         }
         Ok(timing)
     })?;
-    bench.conclude((window, places), timing, |mine| right && arrived(&source, &sink, &mine[..len]))
+    bench.conclude((window, displacements), timing, |mine| {
+        right && arrived(&source, &sink, &mine[..len])
+    })
 }
 
 fn target_holds_source(bench: &Bench) -> impl Fn(&[f64], &[f64], &Cells<f64>) -> bool {
@@ -68,31 +70,34 @@ fn target_holds_source(bench: &Bench) -> impl Fn(&[f64], &[f64], &Cells<f64>) ->
 }
 
 pub fn put(bench: &Bench, bytes: usize) -> Result<Outcome> {
-    let step = |epoch: &Epoch<f64>, places: &Places<f64>, source: &[f64], _: &mut [f64]| {
-        epoch.put(TARGET, places.at(TARGET, 0), source)?;
-        epoch.flush(TARGET)
-    };
+    let step =
+        |epoch: &Epoch<f64>, displacements: &Displacements<f64>, source: &[f64], _: &mut [f64]| {
+            epoch.put(TARGET, displacements.at(TARGET, 0), source)?;
+            epoch.flush(TARGET)
+        };
     copy(bench, bytes / 8, step, target_holds_source(bench))
 }
 
 pub fn put_burst(bench: &Bench) -> Result<Outcome> {
-    let step = |epoch: &Epoch<f64>, places: &Places<f64>, source: &[f64], _: &mut [f64]| {
-        let (start, step) = (places.at(TARGET, 0), places.step());
-        for (k, value) in source.iter().enumerate() {
-            epoch.put(TARGET, start + k * step, std::slice::from_ref(value))?;
-        }
-        epoch.flush(TARGET)
-    };
+    let step =
+        |epoch: &Epoch<f64>, displacements: &Displacements<f64>, source: &[f64], _: &mut [f64]| {
+            let (start, step) = (displacements.at(TARGET, 0), displacements.step());
+            for (k, value) in source.iter().enumerate() {
+                epoch.put(TARGET, start + k * step, std::slice::from_ref(value))?;
+            }
+            epoch.flush(TARGET)
+        };
     copy(bench, BURST, step, target_holds_source(bench))
 }
 
 /// 1024 doubles, one every 64 bytes.
 pub fn put_column(bench: &Bench) -> Result<Outcome> {
     let column = Layout::strided(1024, 1, 8)?;
-    let step = |epoch: &Epoch<f64>, places: &Places<f64>, source: &[f64], _: &mut [f64]| {
-        epoch.put(TARGET, column.at(places.at(TARGET, 0)), &source[..1024])?;
-        epoch.flush(TARGET)
-    };
+    let step =
+        |epoch: &Epoch<f64>, displacements: &Displacements<f64>, source: &[f64], _: &mut [f64]| {
+            epoch.put(TARGET, column.at(displacements.at(TARGET, 0)), &source[..1024])?;
+            epoch.flush(TARGET)
+        };
     copy(bench, 8 * 1024, step, |source, _, mine| {
         bench.world.rank() != TARGET
             || holds(mine, |k| if k % 8 == 0 { source[k / 8] } else { 0.0 })
@@ -100,10 +105,11 @@ pub fn put_column(bench: &Bench) -> Result<Outcome> {
 }
 
 pub fn get(bench: &Bench, bytes: usize) -> Result<Outcome> {
-    let step = |epoch: &Epoch<f64>, places: &Places<f64>, _: &[f64], sink: &mut [f64]| {
-        epoch.get(TARGET, places.at(TARGET, sink.len()), sink)?;
-        epoch.flush(TARGET)
-    };
+    let step =
+        |epoch: &Epoch<f64>, displacements: &Displacements<f64>, _: &[f64], sink: &mut [f64]| {
+            epoch.get(TARGET, displacements.at(TARGET, sink.len()), sink)?;
+            epoch.flush(TARGET)
+        };
     copy(bench, bytes / 8, step, |source, sink, _| bench.world.rank() != 0 || sink == source)
 }
 
@@ -114,8 +120,8 @@ fn sum(
     step: impl Fn(&Epoch<f64>, usize, &[f64]) -> Result<()>,
     addend: impl Fn(&[f64], usize) -> f64,
 ) -> Result<Outcome> {
-    let (mut window, places, source) = prepare::<f64>(bench, len)?;
-    let start = places.at(TARGET, 0);
+    let (mut window, displacements, source) = prepare::<f64>(bench, len)?;
+    let start = displacements.at(TARGET, 0);
     let timing = window.lock_all(|epoch| {
         bench.time(|n| {
             bench.at_origin(n).try_for_each(|_| {
@@ -124,7 +130,7 @@ fn sum(
             })
         })
     })?;
-    bench.conclude((window, places), timing, |mine| {
+    bench.conclude((window, displacements), timing, |mine| {
         bench.world.rank() != TARGET
             || holds(&mine[..len], |k| timing.iterations as f64 * addend(&source, k))
     })
@@ -164,11 +170,11 @@ fn count(
     origins: usize,
     time: impl FnOnce(&mut Window<i64>, usize, &mut Ticket) -> Result<Timing>,
 ) -> Result<Outcome> {
-    let (mut window, places, _) = prepare::<i64>(bench, 1)?;
+    let (mut window, displacements, _) = prepare::<i64>(bench, 1)?;
     let mut ticket = Ticket::default();
-    let timing = time(&mut window, places.at(TARGET, 0), &mut ticket)?;
+    let timing = time(&mut window, displacements.at(TARGET, 0), &mut ticket)?;
     let total = timing.iterations as i64 * origins as i64;
-    bench.conclude((window, places), timing, |mine| {
+    bench.conclude((window, displacements), timing, |mine| {
         ticket.faults == 0 && (bench.world.rank() != TARGET || mine[0].get() == total)
     })
 }
@@ -248,13 +254,13 @@ pub fn lock_contended(bench: &Bench) -> Result<Outcome> {
 }
 
 pub fn lock_put(bench: &Bench) -> Result<Outcome> {
-    let (mut window, places, source) = prepare::<f64>(bench, 1)?;
-    let (at, value) = (places.at(TARGET, 0), [source[0]]);
+    let (mut window, displacements, source) = prepare::<f64>(bench, 1)?;
+    let (at, value) = (displacements.at(TARGET, 0), [source[0]]);
     let timing = bench.time(|n| {
         let put = |epoch: &Epoch<f64>| epoch.put(TARGET, at, &value);
         bench.at_origin(n).try_for_each(|_| window.lock_lazily(LockKind::Exclusive, TARGET, put))
     })?;
-    bench.conclude((window, places), timing, |mine| {
+    bench.conclude((window, displacements), timing, |mine| {
         target_holds_source(bench)(&source, &[], &mine[..1])
     })
 }
@@ -267,32 +273,37 @@ impl Ticket {
     }
 
     #[inline]
-    fn send<K>(&mut self, epoch: &Epoch<i64, K>, places: &Places<i64>, to: usize) -> Result<()> {
+    fn send<K>(
+        &mut self,
+        epoch: &Epoch<i64, K>,
+        displacements: &Displacements<i64>,
+        to: usize,
+    ) -> Result<()> {
         self.next += 1;
-        epoch.put(to, places.at(to, self.slot()), &[self.next])
+        epoch.put(to, displacements.at(to, self.slot()), &[self.next])
     }
 
     #[inline]
-    fn read(&mut self, places: &Places<i64>) {
-        self.faults += u64::from(places.mine()[self.slot()].get() != self.next);
+    fn read(&mut self, displacements: &Displacements<i64>) {
+        self.faults += u64::from(displacements.mine()[self.slot()].get() != self.next);
     }
 
     fn fence_steps(
         &mut self,
         window: &mut Window<i64>,
-        places: &Places<i64>,
+        displacements: &Displacements<i64>,
         to: usize,
         n: u64,
     ) -> Result<()> {
         window.fence(|epoch| {
             for _ in 1..n {
-                self.send(epoch, places, to)?;
+                self.send(epoch, displacements, to)?;
                 epoch.fence()?;
-                self.read(places);
+                self.read(displacements);
             }
-            self.send(epoch, places, to)
+            self.send(epoch, displacements, to)
         })?;
-        self.read(places);
+        self.read(displacements);
         Ok(())
     }
 }
@@ -301,13 +312,13 @@ impl Ticket {
 fn ring(
     bench: &Bench,
     len: usize,
-    steps: impl Fn(&mut Ticket, &mut Window<i64>, &Places<i64>, usize, u64) -> Result<()>,
+    steps: impl Fn(&mut Ticket, &mut Window<i64>, &Displacements<i64>, usize, u64) -> Result<()>,
 ) -> Result<Outcome> {
-    let (mut window, places, _) = prepare::<i64>(bench, len)?;
+    let (mut window, displacements, _) = prepare::<i64>(bench, len)?;
     let next = (bench.world.rank() + 1) % bench.world.size();
     let mut ticket = Ticket::default();
-    let timing = bench.time(|n| steps(&mut ticket, &mut window, &places, next, n))?;
-    bench.conclude((window, places), timing, |_| ticket.faults == 0)
+    let timing = bench.time(|n| steps(&mut ticket, &mut window, &displacements, next, n))?;
+    bench.conclude((window, displacements), timing, |_| ticket.faults == 0)
 }
 
 pub fn fence_ring(bench: &Bench) -> Result<Outcome> {
@@ -318,10 +329,10 @@ pub fn pscw_ring(bench: &Bench) -> Result<Outcome> {
     let world = bench.world;
     let neighbour = |hops| world.group().include(&[(world.rank() + hops) % world.size()]);
     let (origins, targets) = (neighbour(world.size() - 1)?, neighbour(1)?);
-    ring(bench, 16, |ticket, window, places, next, n| {
+    ring(bench, 16, |ticket, window, displacements, next, n| {
         for _ in 0..n {
-            window.pscw(&origins, &targets, |epoch| ticket.send(epoch, places, next))?;
-            ticket.read(places);
+            window.pscw(&origins, &targets, |epoch| ticket.send(epoch, displacements, next))?;
+            ticket.read(displacements);
         }
         Ok(())
     })
@@ -332,9 +343,9 @@ pub fn create_free(bench: &Bench) -> Result<Outcome> {
     const LEN: usize = 8 * 1024;
     ring(bench, LEN, |ticket, _, _, next, n| {
         for _ in 0..n {
-            let (mut window, places) = bench.open(LEN)?;
-            ticket.fence_steps(&mut window, &places, next, 1)?;
-            bench.close(window, places)?;
+            let (mut window, displacements) = bench.open(LEN)?;
+            ticket.fence_steps(&mut window, &displacements, next, 1)?;
+            bench.close(window, displacements)?;
         }
         Ok(())
     })
