@@ -60,7 +60,9 @@ impl Segments {
     pub fn new(world: &World) -> Result<Self> {
         let world = window::without_hints(world);
         Ok(Self {
-            memory: Arc::new(world.create_dynamic()?.into_open()?),
+            memory: Arc::new(
+                world.create_dynamic()?.into_open().inspect(window::follow_armci_rules)?,
+            ),
             tables: RefCell::new(world.allocate(MAX_SEGMENTS)?),
             state: RefCell::default(),
         })

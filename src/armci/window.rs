@@ -27,7 +27,13 @@ pub(super) fn without_hints(ranks: &World) -> World {
 
 /// Collective. Zeroed memory that any rank may address at any time.
 pub(super) fn allocate(ranks: &World, bytes: usize) -> Result<Window> {
-    without_hints(ranks).allocate(bytes)?.into_open()
+    without_hints(ranks).allocate(bytes)?.into_open().inspect(follow_armci_rules)
+}
+
+/// Tells the checking mode that ARMCI's writes arrive in order, and without a flush.
+pub(super) fn follow_armci_rules(window: &Window) {
+    // SAFETY: these rules lend no origin.
+    unsafe { raw(window).check_by(raw::Rules::Armci) }
 }
 
 /// Collective. Another thread that is waiting for a get frees the window when it lets go.

@@ -4,7 +4,7 @@
 //! for as long as the table does.
 
 use crate::raw::{
-    Assertions, Communicator, ErrorClass, Hints, Level, Request, Window, racing_copy,
+    Assertions, Communicator, ErrorClass, Hints, Level, Request, Rules, Window, racing_copy,
 };
 use crate::{Error, Result};
 use std::sync::OnceLock;
@@ -28,6 +28,8 @@ pub(super) struct Segment {
 impl Segment {
     /// Takes over a window that has the same size on every PE, and opens its one epoch.
     pub fn over(window: Window) -> Result<Self> {
+        // SAFETY: these rules lend no origin by themselves.
+        unsafe { window.check_by(Rules::OpenShmem) };
         window.lock_all(Assertions::NO_CHECK)?;
         Ok(Self {
             start: window.base().expose_provenance(),

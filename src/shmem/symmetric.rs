@@ -156,6 +156,17 @@ impl<'s, T: Pod> Symmetric<'s, T> {
         self.start_put(index, values, pe).map(drop)
     }
 
+    /// [`put_nbi`](Self::put_nbi) as C has it: the checking mode reports a change of `values`
+    /// before the next quiet. One-sided.
+    ///
+    /// # Safety
+    /// `values` stays readable until then.
+    #[inline(always)]
+    pub unsafe fn put_nbi_lent(self, index: usize, values: *const [T], pe: usize) -> Result<()> {
+        let issue = || self.put_nbi(index, &*values, pe).map(|()| Default::default());
+        self.writable("put")?.segment.window().lending(issue).map(drop)
+    }
+
     /// Puts one element. One-sided.
     #[inline(always)]
     pub fn put_one(self, index: usize, value: T, pe: usize) -> Result<()> {

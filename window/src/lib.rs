@@ -39,7 +39,7 @@ pub use group::Group;
 pub use kernel::{Element, Op, racing_copy, racing_read, racing_write};
 pub use progress::Engine;
 pub use state::{AccumulateOrdering, Buffer, COUNTERS, Flavor, Hints, Level, Target};
-pub use table::{LockKind, TableKind};
+pub use table::{LockKind, Rules, TableKind};
 pub use transom_channel::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use transom_channel::{
     Host, MAX_FRAME, Route, Settings, Variable, Windows, parse_switch, report_line,

@@ -26,8 +26,9 @@
 //! 13. `request`
 //! 14. `transfer`
 //! 15. `communication`
-//! 16. `fortran`
-//! 17. `init`
+//! 16. `two_sided`
+//! 17. `fortran`
+//! 18. `init`
 
 // MPI's own names are kept.
 #![allow(non_snake_case)]
@@ -50,6 +51,7 @@ mod request;
 mod route;
 mod runtime;
 mod transfer;
+mod two_sided;
 mod window;
 
 /// Lets `strings`, and so the installer, tell which MPI a file was built for.

@@ -50,7 +50,7 @@ pub(crate) unsafe fn hand_out(
     issue: impl FnOnce() -> Outcome<Request>,
 ) -> Outcome {
     let handle = output(handle, "request")?;
-    let (request, ever_complete) = (issue()?, EVER_COMPLETE.load(Relaxed));
+    let (request, ever_complete) = (window.raw.lending(issue)?, EVER_COMPLETE.load(Relaxed));
     if request.is_known_done() {
         // The host will complete this without a look at its own traffic, and a loop of operations
         // and waits may be all that the rank does.
@@ -111,6 +111,7 @@ const FORGET: fn(&Engine, Request) -> Result<bool, Error> = |_, _| Ok(true);
 /// Settles Transom's requests among the given ones, then leaves all of them to the host.
 macro_rules! settle_first {
     ($call:ident, $handles:expr, $count:expr, $is_done:expr) => {{
+        runtime::note_communication();
         if !PENDING.is_empty()
             && let Err(code) = settle($call.name, $handles, $count, $is_done)
         {
@@ -129,6 +130,7 @@ unsafe fn test_while_pending(
     count: c_int,
     mut test: impl FnMut() -> (c_int, bool),
 ) -> Option<c_int> {
+    runtime::note_communication();
     while !PENDING.is_empty() {
         match settle(call, handles, count, TEST) {
             Err(code) => return Some(code),

@@ -25,6 +25,7 @@ static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 /// Set if the engine did not start, or takes no more windows.
 static CLOSED: OnceLock<Declined> = OnceLock::new();
 static HOOK: Lock<Option<ProgressHook>> = Lock::new(None);
+static IS_CHECKING: AtomicBool = AtomicBool::new(false);
 static MAY_HOOK: AtomicBool = AtomicBool::new(true);
 pub(crate) static HOST_WINDOWS: AtomicUsize = AtomicUsize::new(0);
 /// The program's open `MPI_Session`s.
@@ -35,7 +36,22 @@ pub(crate) fn get() -> Option<&'static Runtime> {
     RUNTIME.get()
 }
 
+/// Whether `TRANSOM_CHECK` is on, so that nothing beyond the standard is accepted.
+#[inline(always)]
+pub(crate) fn is_checking() -> bool {
+    IS_CHECKING.load(Relaxed)
+}
+
+/// Tells the checking mode that this rank may be hearing from another through the host.
+#[inline(always)]
+pub(crate) fn note_communication() {
+    if is_checking() {
+        get().inspect(|runtime| runtime.engine.note_communication());
+    }
+}
+
 pub(crate) fn set(runtime: Runtime) {
+    IS_CHECKING.store(runtime.engine.settings().check, Relaxed);
     RUNTIME.get_or_init(|| runtime);
 }
 

@@ -4,6 +4,7 @@
 use crate::datatype;
 use crate::failure::{Failure, Outcome, unsigned};
 use crate::handle_cache::Lent;
+use crate::runtime;
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 use transom_mpi_host::sys::*;
@@ -112,6 +113,7 @@ pub(crate) unsafe fn accumulate(
     let mut to = result.map(|result| Outcome::Ok((result.0, result.decode()?))).transpose()?;
     let only_moves = matches!(op, Op::Replace | Op::NoOp);
     match there.1.element() {
+        _ if runtime::is_checking() => {}
         // Hosts move a structure of several types, though not atomically.
         None if only_moves && !there.is_empty() => {
             let mut request = Request::DONE;
@@ -162,7 +164,7 @@ pub(crate) unsafe fn check_swap(
     let element = match datatype::find(target.3) {
         Some(element) if element.can_compare_and_swap() => Some(element),
         // Open MPI compares the bytes of any type.
-        _ if IS_OPEN_MPI && datatype.lower_bound() == 0 => {
+        _ if IS_OPEN_MPI && !runtime::is_checking() && datatype.lower_bound() == 0 => {
             let words = [Element::U8, Element::U16, Element::U32, Element::U64, Element::U128];
             words.into_iter().find(|word| word.extent() as isize == datatype.extent())
         }

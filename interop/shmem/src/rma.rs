@@ -46,7 +46,7 @@ unsafe extern "C" fn transfer<const PUT: bool, const BLOCKING: bool>(
     let (symmetric, pe) = (if PUT { dest } else { source }, pe as usize);
     access(routine, ctx, symmetric, size, |theirs| match (PUT, BLOCKING) {
         (true, true) => theirs.put(0, &*local(source, size), pe),
-        (true, false) => theirs.put_nbi(0, &*local(source, size), pe),
+        (true, false) => theirs.put_nbi_lent(0, local(source, size), pe),
         (false, true) => theirs.get(0, &mut *local(dest, size), pe),
         (false, false) => theirs.get_nbi(0, local(dest, size), pe),
     })

@@ -204,7 +204,8 @@ impl Window {
                 return Ok(Request::DONE);
             }
             (transfer.offset, _) = self.locate(rank, displacement, 0..transfer.len as i128)?;
-            let issued = match transfer.result_overlaps_origin() {
+            // The checking table copies every origin itself.
+            let issued = match transfer.result_overlaps_origin() && self.checker.is_none() {
                 true => self.transfer_from_copy(transfer, rank),
                 false => self.table.transfer(&self.local, rank, transfer),
             };

@@ -10,7 +10,7 @@ use crate::error::{Error, ErrorClass, Result};
 use crate::path::LocalWindow;
 use crate::spin_lock::SpinLock;
 use crate::state::{Control, Flavor, Hints, LocalMember, Stripes, WindowState};
-use crate::table::{Direct, Generic, Table};
+use crate::table::{Board, Checker, Direct, Generic, Table};
 use bytemuck::{Pod, Zeroable};
 use std::hash::BuildHasher;
 use std::ptr::NonNull;
@@ -214,7 +214,8 @@ fn hold(
             format!("no memory at {:p} has {size} bytes", placement.base),
         ));
     }
-    let bytes = Control::bytes(local_members(ranks), most_exposed(flavor, size));
+    let board = if ranks.engine().settings().check { size_of::<Board>() } else { 0 };
+    let bytes = Control::bytes(local_members(ranks), most_exposed(flavor, size)) + board;
     let control = Allocation::new(ranks.engine(), bytes, align_of::<Control>(), true)?;
     Ok(WindowMemory { control, placement })
 }
@@ -245,7 +246,8 @@ impl Creation<'_> {
             .attach_everywhere(&memory, &mut reason)
             .inspect_err(|_| _ = engine.progress.protocol().close(id))?;
         let is_direct = reason == Reason::Registered;
-        let table: Box<dyn Table> = if is_direct { Box::new(Direct) } else { Box::new(Generic) };
+        let mut table: Box<dyn Table> =
+            if is_direct { Box::new(Direct) } else { Box::new(Generic) };
         engine.count_window(is_direct);
         if engine.settings().log && self.ranks.rank() == 0 {
             report_line(format_args!(
@@ -264,13 +266,24 @@ impl Creation<'_> {
             .all(|contribution| shape(contribution) == shape(&self.contributions[0]));
         let local = LocalWindow::new(state, self.ranks.for_window(id));
         local.epochs.forbids_locks.store(hints.no_locks, std::sync::atomic::Ordering::Relaxed);
+        let mut checker = None;
+        if engine.settings().check {
+            let differ = |part: fn(&Contribution) -> usize| {
+                self.contributions.iter().any(|other| part(other) != part(&self.contributions[0]))
+            };
+            let around = checker.insert(Checker::around(table, &local));
+            around.note_hints(hints, [differ(|one| one.size), differ(|one| one.unit)]);
+            table = Box::new(around.clone());
+        }
+        let is_inlined = is_direct && checker.is_none();
         Ok(Window {
-            direct_members: if is_direct { &local.state.members[..] } else { &[] }.into(),
+            direct_members: if is_inlined { &local.state.members[..] } else { &[] }.into(),
             local,
             collectives: Default::default(),
             has_given_addresses: false.into(),
             tolerance: Default::default(),
             table,
+            checker,
             shapes: self
                 .contributions
                 .iter()
@@ -391,7 +404,9 @@ impl Creation<'_> {
                 rank,
             });
         }
-        if reason != Reason::Registered && self.contributions.len() > 1 {
+        // The checking table sends its logs as messages, which a computing rank must take in too.
+        if (reason != Reason::Registered || engine.settings().check) && self.contributions.len() > 1
+        {
             engine.start_helper()?;
         }
         let state = Arc::new(WindowState {

@@ -147,6 +147,9 @@ impl Window {
             if is_short {
                 self.fetch_blocking(|_| fetch(Op::NoOp, None))?;
             }
+            if let (Some(checker), Some(_)) = (&self.checker, &operand) {
+                checker.note_temporary_origin();
+            }
             fetch(op, Some(origin))
         })())
     }

@@ -40,6 +40,9 @@ impl Window {
             false => allowed.and_then(|()| self.check_all_closed("fence", true)),
         };
         self.check_or_fail_barrier(Call::Fence, checked)?;
+        if let Some(checker) = &self.checker {
+            checker.note_fence(assertions.into());
+        }
         let outcome = self.synchronize(Call::Fence, &[self]);
         let is_last = outcome.is_err() || assertions.contains(Assertions::NO_SUCCEED);
         if !(self.is_inside_lock_all() || self.is_inside_start()) {
@@ -75,20 +78,27 @@ impl Window {
         }
         let outcome = if has_failed.load(Relaxed) {
             Err(misplaced(Call::name(call as u8), "an earlier fence of this epoch has failed"))
+        } else if let Some(checker) = &self.checker {
+            self.meet_checked(checker, call, fenced)
         } else {
-            let prepared = fenced.iter().try_for_each(|window| {
-                window.state().check().and_then(|()| window.table.prepare_fence(&window.local))
-            });
-            match prepared {
-                Ok(()) => self.table.barrier(&self.local, call),
-                Err(error) => Err(self.table.fail_barrier(&self.local, call, error)),
-            }
+            self.meet(call, fenced)
         };
         if outcome.is_err() && is_scoped.load(Relaxed) {
             has_failed.store(true, Relaxed);
         }
         is_in_call.store(false, Release);
         outcome
+    }
+
+    #[inline(always)]
+    pub(super) fn meet(&self, call: Call, fenced: &[&Self]) -> Result<()> {
+        let prepared = fenced.iter().try_for_each(|window| {
+            window.state().check().and_then(|()| window.table.prepare_fence(&window.local))
+        });
+        match prepared {
+            Ok(()) => self.table.barrier(&self.local, call),
+            Err(error) => Err(self.table.fail_barrier(&self.local, call, error)),
+        }
     }
 }
 

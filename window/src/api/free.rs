@@ -83,11 +83,13 @@ impl Window {
         }
         one_sided::drain(&self.local);
         let mut protocol = self.progress().protocol();
-        if self.life.compare_exchange(LIVE, ABANDONED, Relaxed, Relaxed).is_err() {
+        let is_first = self.life.compare_exchange(LIVE, ABANDONED, Relaxed, Relaxed).is_ok();
+        let served = is_first.then(|| protocol.abandon(channel, self.state().id)).flatten();
+        drop(protocol);
+        self.checker.as_ref().inspect(|checker| checker.await_other_threads());
+        if !is_first {
             return;
         }
-        let served = protocol.abandon(channel, self.state().id);
-        drop(protocol);
         one_sided::withdraw(&self.local, false);
         self.close_epochs();
         // Local peers go on loading and storing until they have heard.

@@ -1,6 +1,7 @@
 //! Windows: the calls of MPI's one-sided chapter, checked once above the function tables.
 
 mod attach;
+mod check;
 mod contiguous;
 mod create;
 mod datatypes;
@@ -31,10 +32,11 @@ use crate::path::LocalWindow;
 use crate::progress::{Engine, Progress};
 use crate::spin_lock::SpinLock;
 use crate::state::{Flavor, Hints, LocalMember, WindowState};
-use crate::table::{Table, TableKind};
+use crate::table::{Checker, Table, TableKind};
 use create::Reason;
 use placement::WindowMemory;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 /// A rank's size and displacement unit.
@@ -54,6 +56,8 @@ pub struct Window {
     direct_members: NonNull<[LocalMember]>,
     local: LocalWindow,
     table: Box<dyn Table>,
+    /// The table once more, if it is the checking one.
+    checker: Option<Arc<Checker>>,
     collectives: fence::Collectives,
     /// Whether the program has been given the address of another rank's memory.
     has_given_addresses: AtomicBool,
@@ -156,6 +160,7 @@ impl Window {
     pub fn set_hints(&self, hints: &Hints) -> Result<()> {
         self.labelled(self.state().check())?;
         self.hints.lock().update(hints);
+        self.checker.as_ref().inspect(|checker| checker.note_hints(hints, [false; 2]));
         self.local.epochs.forbids_locks.store(hints.no_locks, Relaxed);
         Ok(())
     }
@@ -163,7 +168,7 @@ impl Window {
     /// Whether operations on `rank` are loads and stores, and so complete when they return.
     #[inline]
     pub fn is_mapped(&self, rank: usize) -> bool {
-        self.state().member(rank).is_some_and(|member| member.is_mapped)
+        self.checker.is_none() && self.state().member(rank).is_some_and(|member| member.is_mapped)
     }
 
     /// The error that has ended the window or its engine, if one has.

@@ -6,6 +6,7 @@ use crate::kernel::{Element, Op};
 use crate::path::Notification;
 use crate::progress::Wait;
 use crate::state::{Action, COUNTERS, Transfer};
+use crate::table::Checker;
 use std::time::Duration;
 use transom_sync::Counter;
 
@@ -60,7 +61,9 @@ impl Window {
     #[inline]
     pub fn counter(&self, index: usize) -> Result<u64> {
         let counter = self.own_counter(index)?;
-        self.labelled(self.engine().progress())?;
+        self.labelled(
+            self.engine().progress().and_then(|()| self.tell_checker(Checker::count_poll)),
+        )?;
         Ok(counter.read())
     }
 
@@ -74,6 +77,7 @@ impl Window {
         limit: Option<Duration>,
     ) -> Result<bool> {
         let counter = self.own_counter(index)?;
+        self.progress().checking.before_waiting();
         let what = || {
             format!(
                 "counter {index} of {} to rise from {} to {at_least}",
@@ -98,6 +102,7 @@ impl Window {
         limit: Option<Duration>,
         mut ready: impl FnMut() -> bool,
     ) -> Result<bool> {
+        self.progress().checking.before_waiting();
         let what = || format!("{what} on {}", self.state().label());
         let is_ready =
             self.progress()

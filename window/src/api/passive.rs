@@ -5,7 +5,7 @@ use super::{Assertions, Window};
 use crate::error::Result;
 use crate::path::Depth;
 use crate::state::epoch::{EXCLUSIVE, FENCED, NONE, SHARED, UNCHECKED};
-use crate::table::{Grant, Lock, LockKind};
+use crate::table::{Checker, Grant, Lock, LockKind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -19,7 +19,8 @@ impl Window {
             return self.run_lock(kind, rank, Grant::Lazily).map(drop);
         }
         self.labelled(assertions.check("lock", Assertions::NO_CHECK))?;
-        self.lock_by_table(None, rank, Grant::Lazily).map(drop)
+        self.lock_by_table(None, rank, Grant::Lazily)?;
+        self.tell_checker(|checker, local| checker.claim(local, Lock::One(kind, rank), true))
     }
 
     /// [`lock`](Self::lock), held on return also on another node.
@@ -81,7 +82,7 @@ impl Window {
             self.local.ranks.world_rank(rank)?;
             self.state().check()?;
             let outcome = match self.epoch_of(rank) {
-                UNCHECKED => self.table.flush(&self.local, Some(rank), Depth::Target),
+                UNCHECKED => self.end_unchecked(Some(rank)),
                 epoch @ (SHARED | EXCLUSIVE) => {
                     self.table.unlock(&self.local, Lock::One(kind_of(epoch), rank))
                 }
@@ -118,6 +119,9 @@ impl Window {
         if is_held {
             self.set_whole_epoch(if grant.is_some() { SHARED } else { UNCHECKED });
         }
+        if grant.is_none() {
+            self.tell_checker(|checker, local| checker.claim(local, Lock::All, true))?;
+        }
         Ok(is_held)
     }
 
@@ -126,13 +130,20 @@ impl Window {
         self.labelled((|| {
             self.state().check()?;
             let outcome = match self.whole_epoch() {
-                UNCHECKED => self.table.flush(&self.local, None, Depth::Target),
+                UNCHECKED => self.end_unchecked(None),
                 SHARED => self.table.unlock(&self.local, Lock::All),
                 _ => return Err(misplaced("unlock_all", "there was no lock_all")),
             };
             self.set_whole_epoch(NONE);
             outcome.and_then(|()| self.after_completion())
         })())
+    }
+
+    /// Ends an epoch that took no lock.
+    #[inline(always)]
+    fn end_unchecked(&self, rank: Option<usize>) -> Result<()> {
+        self.table.flush(&self.local, rank, Depth::Target)?;
+        self.tell_checker(|checker, local| checker.end_claim(local, rank))
     }
 
     #[inline(always)]
@@ -197,7 +208,8 @@ impl Window {
     /// `MPI_Win_sync`: orders this thread's earlier loads and stores before its later ones. Local.
     #[inline]
     pub fn sync(&self) -> Result<()> {
-        let outcome = self.engine().progress();
+        let outcome =
+            self.engine().progress().and_then(|()| self.tell_checker(Checker::count_poll));
         transom_sync::flush_stores();
         self.labelled(outcome.and_then(|()| self.state().check()))
     }

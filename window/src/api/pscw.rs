@@ -22,6 +22,7 @@ impl Window {
                 return Err(misplaced("post", "the epoch of an earlier post is open"));
             }
             epochs.is_exposed.store(true, Relaxed);
+            self.checker.as_ref().inspect(|checker| checker.note_post(assertions.into()));
             self.table.announce(&self.local, origins, Step::Post)?;
             *epochs.origins.lock() = Some(origins.clone());
             Ok(())
@@ -42,6 +43,9 @@ impl Window {
             }
             self.local.ranks_of(targets).for_each(|rank| self.set_epoch_of(rank, STARTED));
             *self.local.epochs.targets.lock() = Some(targets.clone());
+            self.tell_checker(|checker, local| {
+                checker.note_start(local, targets, assertions.into())
+            })?;
             let has_addresses =
                 self.flavor() == Flavor::Shared || self.has_given_addresses.load(Relaxed);
             if (has_addresses || is_nested) && assertions.is_empty() {
@@ -112,6 +116,7 @@ impl Window {
             outcome = outcome.and(step.outcome(rank));
         }
         epochs.is_exposed.store(false, Relaxed);
+        self.tell_checker(|checker, local| checker.end_exposure(local, &origins))?;
         outcome.and_then(|()| self.progress().count_poll()).map(|()| true)
     }
 

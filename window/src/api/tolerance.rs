@@ -22,12 +22,15 @@ bitflags::bitflags! {
 }
 
 impl Window {
-    /// Replaces what this rank's end of the window tolerates, which at first is nothing. Local.
+    /// Replaces what this rank's end of the window tolerates, which at first is nothing, and stays
+    /// so with `TRANSOM_CHECK=on`. Local.
     pub fn tolerate(&mut self, mut tolerance: Tolerance) {
         if self.table() != TableKind::Direct {
             tolerance -= Tolerance::NO_EPOCHS;
         }
-        self.tolerance = tolerance;
+        if self.checker.is_none() {
+            self.tolerance = tolerance;
+        }
     }
 
     #[inline(always)]

@@ -195,6 +195,7 @@ impl Communicator {
     fn take(&self, peer: Option<usize>, is_tag: impl Fn(u64) -> bool) -> Result<Received> {
         let progress = &self.engine.progress;
         progress.check_process()?;
+        self.engine.note_communication();
         let what =
             || peer.map_or("a message".into(), |peer| format!("a message from world rank {peer}"));
         let is_wanted = |message: &Received| {

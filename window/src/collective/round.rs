@@ -58,6 +58,7 @@ impl Communicator {
         window: Option<&'a WindowState>,
     ) -> Result<Round<'a>> {
         self.engine.progress.check_process()?;
+        self.engine.note_communication();
         let own_window = self.calls.window.as_deref();
         own_window.map_or(Ok(()), WindowState::check)?;
         let window = window.or(own_window);

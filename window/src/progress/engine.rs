@@ -111,6 +111,7 @@ impl Engine {
         limit: Option<Duration>,
         mut ready: impl FnMut() -> bool,
     ) -> Result<bool> {
+        self.progress.checking.before_waiting();
         let what = || what.to_owned();
         let is_ready = self
             .progress

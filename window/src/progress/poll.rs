@@ -1,5 +1,6 @@
 //! What a rank's threads, its helper and its windows have in common, and the serving of packets.
 
+use super::checking::Checking;
 use super::goodbye::Goodbye;
 use super::yielding::YieldPolicy;
 use crate::error::{Error, ErrorKind, Result, unless_failed};
@@ -41,6 +42,7 @@ struct Countdown {
 
 pub(crate) struct Progress {
     pub channel: Channel,
+    pub checking: Checking,
     /// This rank among the channel's local peers.
     own: NonNull<LocalPeer>,
     /// Why nothing can be served or waited for any more.
@@ -86,6 +88,7 @@ impl Progress {
         let protocol = Protocol::new(&channel);
         Self {
             own: channel.local_peer(channel.rank()).expect("a rank is on its own node").into(),
+            checking: Checking::new(channel.settings().check),
             failure: OnceLock::new(),
             has_backlog: false.into(),
             has_unsettled_locks: false.into(),
@@ -118,7 +121,7 @@ impl Progress {
         self.guard(self.protocol.lock(), true)
     }
 
-    pub(super) fn protocol_without_host(&self) -> ProtocolGuard<'_> {
+    pub fn protocol_without_host(&self) -> ProtocolGuard<'_> {
         self.guard(self.protocol.lock(), false)
     }
 

@@ -52,6 +52,7 @@ impl Engine {
 
     #[inline(never)]
     pub(crate) fn wait_for_answer(&self, request: Request) -> Result<()> {
+        let request = self.progress.checking.resolve(request)?;
         self.progress.await_then(request, |protocol| protocol.outcome_of(request))
     }
 
@@ -62,6 +63,7 @@ impl Engine {
 
     /// `MPI_Waitany`: the index of a request that is done. There must be at least one. Local.
     pub fn wait_any(&self, requests: &[Request]) -> Result<usize> {
+        let requests = &*self.progress.checking.resolve_all(requests)?;
         let Some(&first) = requests.first() else {
             return Err(Error::new(ErrorClass::Count, "there is no request to wait for"));
         };
@@ -82,6 +84,7 @@ impl Engine {
         if requests.iter().all(|request| request.is_known_done()) {
             return self.progress.poll_briefly().map(|()| true);
         }
+        let requests = self.progress.checking.resolve_all(requests)?;
         let mut protocol = self.protocol_for_test()?;
         requests
             .iter()
@@ -90,6 +93,7 @@ impl Engine {
 
     /// `MPI_Testany`: the index of a request that is done, if there is one. Local.
     pub fn test_any(&self, requests: &[Request]) -> Result<Option<usize>> {
+        let requests = &*self.progress.checking.resolve_all(requests)?;
         first_done(&mut self.protocol_for_test()?, requests)
     }
 

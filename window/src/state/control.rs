@@ -81,6 +81,11 @@ impl Stripes {
         }
     }
 
+    /// The first byte behind the locks, and so behind all the control words.
+    pub fn end(&self) -> *mut u8 {
+        self.locks.as_ptr().wrapping_add(self.mask + 1).cast()
+    }
+
     /// The lock of the byte at `offset`. The folding keeps power-of-two strides apart.
     #[inline(always)]
     pub fn of(&self, offset: usize) -> &Stripe {

@@ -3,11 +3,14 @@
 //! What reaches a table has been checked: the rank exists, the epoch allows the call, and the
 //! range is inside the target's window.
 
+mod check;
 mod direct;
 mod direct_barrier;
 mod generic;
 mod generic_lock;
 
+pub use check::Rules;
+pub(crate) use check::{Board, Checker, Promises};
 pub(crate) use direct::Direct;
 pub(crate) use generic::Generic;
 

@@ -22,6 +22,18 @@ impl Request {
     pub fn is_known_done(self) -> bool {
         self.token == 0
     }
+
+    /// For an operation that the checking table holds back. Its `id` is even, which no awaited
+    /// generation is, so to the protocol it is a request that is done.
+    pub(crate) fn deferred(window: u64, rank: usize, id: u32) -> Self {
+        Self { token: u64::from(id) << 32 | (rank as u64 + 1), window }
+    }
+
+    /// The rank and the id of a deferred request.
+    pub(crate) fn deferred_parts(self) -> Option<(usize, u32)> {
+        let id = (self.token >> 32) as u32;
+        Some(((self.token as u32).checked_sub(1)? as usize, id)).filter(|_| id.is_multiple_of(2))
+    }
 }
 
 /// Where an answer's data go: `count` blocks of `len` bytes.

@@ -134,6 +134,7 @@ impl Arguments {
         let mut raw =
             self.open(comm, size, unit, info.for_engine()).inspect_err(|_| slot.release())?;
         raw.tolerate(tolerance(raw.flavor()));
+        raw.check_by(raw::Rules::Mpi);
         if raw.table() == TableKind::Generic {
             runtime::install_hook(comm.engine());
         }

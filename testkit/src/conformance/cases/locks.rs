@@ -263,9 +263,16 @@ fn a_flush_orders_a_put_before_a_later_get(t: &Trial) -> Result<()> {
         w.update(Op::Sum, other, 2 * ROUNDS, &[1])?;
         w.flush(other)?;
         w.await_word(2 * ROUNDS, round as u64 + 1)?;
-        w.put_words(other, 2 * round, &[1])?;
-        w.flush(other)?;
-        seen.push(w.read(t.rank, 2 * round)?);
+        // The put and the get race on purpose. Their atomic forms are what the checking mode allows.
+        if w.engine().settings().check {
+            w.update(Op::Replace, other, 2 * round, &[1])?;
+            w.flush(other)?;
+            seen.push(w.fetch_op(Op::NoOp, t.rank, 2 * round, 0)?);
+        } else {
+            w.put_words(other, 2 * round, &[1])?;
+            w.flush(other)?;
+            seen.push(w.read(t.rank, 2 * round)?);
+        }
     }
     w.unlock_all()?;
     let seen = t.gather(&seen)?;

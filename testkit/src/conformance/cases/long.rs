@@ -63,18 +63,21 @@ fn a_signal_follows_long_puts_and_gets(t: &Trial) -> Result<()> {
 /// Rank 0 abandons the window under the others' traffic. Its memory and their buffers must be still
 /// from the moment that each has been told so.
 fn an_abandoned_window_is_left_alone(t: &Trial) -> Result<()> {
-    let w = t.window(2 * WORDS)?;
-    let mut fetched = vec![0u64; WORDS];
+    // Each origin has a place of its own for each of the four puts between two flushes.
+    let source = 4 * (t.size - 1) * WORDS;
+    let w = t.window(source + WORDS)?;
+    let mut fetched = vec![0u64; 4 * WORDS];
     let into = fetched.as_mut_ptr();
     if t.rank == 0 {
         w.await_word(0, 2)?;
         w.abandon();
-        w.store(0, &vec![0u64; 2 * WORDS]);
+        w.store(0, &vec![0u64; source + WORDS]);
     } else {
         let stream = |round| {
-            w.put_words(0, 0, &vec![round; WORDS])?;
-            // SAFETY: `fetched` is as long, and is not touched until a call has failed.
-            unsafe { w.get_bytes(into.cast(), 8 * WORDS, 0, w.word(0, WORDS)) }?;
+            let place = (round as usize + 2) % 4 * WORDS;
+            w.put_words(0, 4 * (t.rank - 1) * WORDS + place, &vec![round; WORDS])?;
+            // SAFETY: `fetched` has the place, and is not touched until a call has failed.
+            unsafe { w.get_bytes(into.add(place).cast(), 8 * WORDS, 0, w.word(0, source)) }?;
             if round % 4 == 0 { w.flush(0) } else { Ok(()) }
         };
         let streamed: Result<()> = w.lock_all(NONE).and_then(|()| (1..).try_for_each(stream));
@@ -86,8 +89,8 @@ fn an_abandoned_window_is_left_alone(t: &Trial) -> Result<()> {
     t.barrier()?;
     t.dawdle();
     if t.rank == 0 {
-        w.holds(0, &vec![0; 2 * WORDS])
+        w.holds(0, &vec![0; source + WORDS])
     } else {
-        same_items(&fetched, &vec![7; WORDS])
+        same_items(&fetched, &vec![7; 4 * WORDS])
     }
 }

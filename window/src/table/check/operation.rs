@@ -1,0 +1,223 @@
+//! An operation that has been issued and has not taken effect: a copy of all that it needs, and
+//! what its buffers and its target held when it was issued.
+
+use super::access::Access;
+use crate::error::Result;
+use crate::kernel::{self, Element, Strided};
+use crate::state::{Action, Transfer};
+use smallvec::SmallVec;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+/// Every byte of an incomplete result. It makes a large negative number of each signed type.
+const POISON: u8 = 0xf5;
+/// How many bytes are compared at a time, and how many of an operation's target are watched.
+const CHUNK: usize = 4096;
+static POISONED: [u8; CHUNK] = [POISON; CHUNK];
+
+/// The kind of epoch that an operation was issued in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Epoch {
+    Fence,
+    Start,
+    Shared,
+    Exclusive,
+}
+
+pub(super) struct Deferred {
+    /// Its call, its target and its flags, without any bytes.
+    pub access: Access,
+    pub epoch: Epoch,
+    /// Whether the program must still leave its origin alone.
+    pub is_lent: bool,
+    /// Whether it has taken effect already, and is only kept to be compared.
+    pub is_delivered: bool,
+    /// The count of its board's conflicts when it was published there.
+    pub published_at: Option<u32>,
+    pieces: SmallVec<[Transfer; 1]>,
+    /// The origin's bytes, then the expected ones, then the first of the target's.
+    copies: SmallVec<[u8; 32]>,
+    target_copy: usize,
+}
+
+// SAFETY: the caller of an operation lends its buffers to whichever thread completes it.
+unsafe impl Send for Deferred {}
+
+impl Deferred {
+    pub fn new(access: Access, epoch: Epoch, pieces: SmallVec<[Transfer; 1]>) -> Self {
+        let (copies, published_at) = (SmallVec::new(), None);
+        Self {
+            access,
+            epoch,
+            is_lent: false,
+            is_delivered: false,
+            published_at,
+            pieces,
+            copies,
+            target_copy: 0,
+        }
+    }
+
+    pub fn action(&self) -> Action {
+        self.pieces[0].action
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.len * piece.count).sum()
+    }
+
+    /// The memory that it takes.
+    pub fn cost(&self) -> usize {
+        size_of::<Self>() + self.pieces.len() * size_of::<Transfer>() + self.copies.len()
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.pieces[0].result_overlaps_origin()
+    }
+
+    /// Copies the origin and what the target at `base` holds, and then poisons the result.
+    ///
+    /// # Safety
+    /// The operation's buffers are valid, and so are its target's bytes if there is a `base`.
+    pub unsafe fn hold(&mut self, base: Option<*mut u8>) {
+        let (action, pieces, copies) = (self.pieces[0].action, &self.pieces, &mut self.copies);
+        if action.has_origin() {
+            pieces.iter().for_each(|piece| append(copies, piece.origin, piece));
+        }
+        if let Action::CompareSwap(_) = action {
+            append(
+                copies,
+                Strided { address: pieces[0].expected.cast_mut(), stride: 0 },
+                &pieces[0],
+            );
+        }
+        self.target_copy = copies.len();
+        // Other ranks' accumulates may rightly change the bytes of an accumulate.
+        if let (Some(base), Action::Put | Action::Get) = (base, action) {
+            watched(pieces).for_each(|chunk| append(copies, chunk.target(base), &chunk));
+        }
+        if is_poisoned(action) {
+            for chunk in chunks(pieces) {
+                let poison = Strided { address: POISONED.as_ptr().cast_mut(), stride: 0 };
+                kernel::copy_blocks(chunk.result, poison, chunk.len, chunk.count);
+            }
+        }
+    }
+
+    /// The first addresses of the origin that have changed.
+    ///
+    /// # Safety
+    /// The origin is still lent.
+    pub unsafe fn changed_origin(&self) -> Option<Range<usize>> {
+        first_change(chunks(&self.pieces), |chunk| chunk.origin, |at| &self.copies[at..])
+    }
+
+    /// The first addresses of the result that have changed.
+    ///
+    /// # Safety
+    /// The result is still valid.
+    pub unsafe fn changed_result(&self) -> Option<Range<usize>> {
+        let chunks = is_poisoned(self.action()).then(|| chunks(&self.pieces))?;
+        first_change(chunks, |chunk| chunk.result, |_| &POISONED)
+    }
+
+    /// The first watched offsets of the target that have changed.
+    ///
+    /// # Safety
+    /// `base` is what [`hold`](Self::hold) was given.
+    pub unsafe fn changed_target(&self, base: *mut u8) -> Option<Range<usize>> {
+        let copy = Some(&self.copies[self.target_copy..]).filter(|copy| !copy.is_empty())?;
+        let changed =
+            first_change(watched(&self.pieces), |chunk| chunk.target(base), |at| &copy[at..])?;
+        Some(changed.start - base.addr()..changed.end - base.addr())
+    }
+
+    pub fn target_accesses(&self) -> impl Iterator<Item = Access> {
+        self.pieces
+            .iter()
+            .map(|piece| self.access.at(piece.offset, piece.len, piece.stride, piece.count))
+    }
+
+    /// Adds its accesses to the buffers that the program must leave alone.
+    pub fn add_local_accesses(&self, accesses: &mut Vec<Access>) {
+        let mut add = |flags, side: fn(&Transfer) -> Strided| {
+            let mut access = self.access;
+            (access.target, access.flags) = (Access::LOCAL, flags);
+            accesses.extend(self.pieces.iter().map(|piece| {
+                access.at(side(piece).address.addr(), piece.len, side(piece).stride, piece.count)
+            }));
+        };
+        if self.is_lent {
+            add(0, |piece| piece.origin);
+        }
+        if self.action().fetches() {
+            add(Access::WRITES, |piece| piece.result);
+        }
+    }
+
+    /// Shows `run` each of its transfers, whose origins are the copies.
+    pub fn visit(&self, mut run: impl FnMut(&Transfer) -> Result<()>) -> Result<()> {
+        let mut address = self.copies.as_ptr().cast_mut();
+        self.pieces.iter().try_for_each(|piece| {
+            let origin = Strided { address, stride: piece.len as isize };
+            address = address.wrapping_add(piece.len * piece.count);
+            run(&Transfer { origin, expected: address, ..*piece })
+        })
+    }
+}
+
+/// The padding inside a `ShortInt` is not the fetch's to write.
+fn is_poisoned(action: Action) -> bool {
+    action.fetches() && !matches!(action, Action::FetchAccumulate(Element::ShortInt, _))
+}
+
+fn chunks(pieces: &[Transfer]) -> impl Iterator<Item = Transfer> {
+    pieces.iter().flat_map(|piece| piece.pieces(CHUNK))
+}
+
+fn watched(pieces: &[Transfer]) -> impl Iterator<Item = Transfer> {
+    let mut bytes = 0;
+    chunks(pieces).take_while(move |chunk| {
+        bytes += chunk.len * chunk.count;
+        bytes <= CHUNK
+    })
+}
+
+/// # Safety
+/// `from` is readable for the blocks of `shape`.
+unsafe fn append(copies: &mut SmallVec<[u8; 32]>, from: Strided, shape: &Transfer) {
+    let (before, bytes) = (copies.len(), shape.len * shape.count);
+    copies.reserve(bytes);
+    let to = Strided { address: copies.as_mut_ptr().add(before), stride: shape.len as isize };
+    kernel::copy_blocks(to, from, shape.len, shape.count);
+    copies.set_len(before + bytes);
+}
+
+/// The first run of addresses whose bytes differ from those that `was` gives from a position on.
+///
+/// # Safety
+/// The `side` of each chunk is readable, and no chunk is longer than [`CHUNK`].
+unsafe fn first_change<'a>(
+    mut chunks: impl Iterator<Item = Transfer>,
+    side: impl Fn(&Transfer) -> Strided,
+    was: impl Fn(usize) -> &'a [u8],
+) -> Option<Range<usize>> {
+    let (mut buffer, mut position) = (MaybeUninit::<[u8; CHUNK]>::uninit(), 0);
+    let address = buffer.as_mut_ptr().cast();
+    chunks.find_map(|chunk| {
+        let (from, len, bytes) = (side(&chunk), chunk.len, chunk.len * chunk.count);
+        kernel::copy_blocks(Strided { address, stride: len as isize }, from, len, chunk.count);
+        let (now, was) = (std::slice::from_raw_parts(address, bytes), &was(position)[..bytes]);
+        position += bytes;
+        let Range { start, end } = difference(now, was)?;
+        let block = from.address.wrapping_offset(from.stride * (start / len) as isize).addr();
+        Some(block + start % len..block + len.min(start % len + end - start))
+    })
+}
+
+/// The first run of positions at which two slices of one length differ.
+#[inline]
+pub(super) fn difference(now: &[u8], was: &[u8]) -> Option<Range<usize>> {
+    let start = (now != was).then(|| now.iter().zip(was).position(|(a, b)| a != b))??;
+    Some(start..start + now[start..].iter().zip(&was[start..]).take_while(|(a, b)| a != b).count())
+}
