@@ -177,12 +177,9 @@ impl<'env, T: Plain, K> Epoch<'env, T, K> {
         body: impl FnOnce(&Epoch<'batch, T, K>) -> Result<R>,
     ) -> Result<R> {
         let mut value = None;
-        self.raw.fetch_blocking(|raw| {
-            // SAFETY: `finish_fetches` completes every fetch, and after an error or a panic
-            // `fetch_blocking` does. `'batch` outlasts this call.
-            value = Some(body(unsafe { Epoch::of(self) })?);
-            raw.finish_fetches().map(|()| Request::DONE)
-        })?;
+        // SAFETY: `fetch_all` completes or cancels every fetch, and `'batch` outlasts this call.
+        self.raw
+            .fetch_all(|_| body(unsafe { Epoch::of(self) }).map(|result| value = Some(result)))?;
         Ok(value.expect("the body has run"))
     }
 }

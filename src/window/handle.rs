@@ -46,11 +46,7 @@ impl Handle {
         let others = self.counts.in_use.load(Acquire) - 1;
         let is_last = || Arc::strong_count(&self.counts) == 1;
         if others == 0 && !is_last() {
-            window.wait_until(
-                "other ranks to drop a window over the same memory",
-                None,
-                is_last,
-            )?;
+            window.wait_for_peers("other ranks to drop a window over the same memory", is_last)?;
         }
         // Whoever dropped the last other handle has finished with the memory.
         std::sync::atomic::fence(Acquire);

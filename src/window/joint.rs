@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use smallvec::SmallVec;
 
+use super::lock::take_all;
 use super::scope::{closing, fenced};
 use super::{Epoch, Joint, Passive, Window};
 use crate::raw::{self, FenceEpoch};
@@ -62,18 +63,22 @@ pub fn lock_all<'w, 'env, W: WindowSet<'w, 'env, Passive, E>, R, E: From<Error>>
     windows: W,
     body: impl FnOnce(&W::Epochs) -> Result<R, E>,
 ) -> Result<R, E> {
-    fn locked<R, E: From<Error>>(
+    fn unlocking<R, E: From<Error>>(
         windows: &[&raw::Window],
         body: impl FnOnce() -> Result<R, E>,
     ) -> Result<R, E> {
         let Some((first, rest)) = windows.split_first() else { return body() };
-        first.lock_all_now()?;
-        closing(first, || locked(rest, body), |window, _| window.unlock_all())
+        closing(first, || unlocking(rest, body), |window, _| window.unlock_all())
     }
     let mut raws = Raws::default();
     // SAFETY: the body only borrows the epochs, and `closing` completes or cancels every fetch.
     let epochs = unsafe { windows.epochs(&mut raws) };
-    locked(&raws.0, || body(&epochs))
+    let lock = |index: usize, limit| match limit {
+        None => raws.0[index].lock_all_now().map(|()| true),
+        Some(limit) => raws.0[index].lock_all_within(limit),
+    };
+    take_all(raws.0.len(), lock, |index| raws.0[index].unlock_all())?;
+    unlocking(&raws.0, || body(&epochs))
 }
 
 /// The fences within a [`fence`] over several windows.

@@ -29,7 +29,8 @@ impl<T: Plain, E> Window<'_, T, E> {
     ///
     /// It holds an exclusive lock on this rank until it is dropped, so it waits for peers that have
     /// this rank locked, and their locks wait for it. It is refused while another handle or window
-    /// has the same memory, or a peer has it from [`shared`](super::Endpoint::shared).
+    /// has the same memory, or a peer has it from [`shared`](super::Endpoint::shared). If this rank has
+    /// dropped such a window, it waits until the other ranks have too.
     ///
     /// ```
     /// let mut window = transom::init()?.allocate::<f64>(4)?;
@@ -74,7 +75,7 @@ impl<T: Plain, E> Window<'_, T, E> {
         if !is_sole {
             return Err(aliased(self.rank()));
         }
-        window.seclude()?;
+        window.begin_slice()?;
         let elements = std::ptr::NonNull::slice_from_raw_parts(self.base, self.len);
         Ok(LocalMut { window, elements, borrow: std::marker::PhantomData })
     }
@@ -115,7 +116,7 @@ impl<T> Drop for LocalMut<'_, T> {
             return self.window.abandon();
         }
         // SAFETY: every slice was borrowed from `self`. A failure stays with the window for its next call.
-        let _ = unsafe { self.window.end_seclusion() };
+        let _ = unsafe { self.window.end_slice() };
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Epoch, Passive, Window};
 use crate::raw::{self, Assertions};
 use crate::{Error, ErrorClass, LockKind, Plain, Result};
 
-/// How long [`Window::lock_each`] first waits for a lock while it holds others. It doubles each time.
+/// How long a rank first waits for a lock while it holds others. It doubles each time.
 const FIRST_PATIENCE: Duration = Duration::from_millis(4);
 const LONGEST_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -84,8 +84,16 @@ impl<T: Plain, E: From<Error> + Display> Window<'_, T, E> {
     ) -> Result<R, E> {
         let mut locks: SmallVec<[_; 8]> = locks.into_iter().collect();
         locks.sort_unstable_by_key(|&(_, rank)| rank);
-        take_each(&self.raw, &locks)?;
-        self.within(body, |raw, _| release_each(raw, &locks))
+        let raw = &*self.raw;
+        let lock = |index: usize, limit| match (locks[index], limit) {
+            ((kind, rank), None) => raw.lock_now(kind, rank).map(|()| true),
+            ((kind, rank), Some(limit)) => raw.lock_within(kind, rank, limit),
+        };
+        take_all(locks.len(), lock, |index| raw.unlock(locks[index].1))?;
+        // Without a lock there is no unlock to complete the fetches.
+        self.within(body, |raw, _| {
+            if locks.is_empty() { raw.fetch_all(|_| Ok(())) } else { release_each(raw, &locks) }
+        })
     }
 
     /// Holds a shared lock on every rank while `body` runs. Its operations are complete on
@@ -150,21 +158,22 @@ impl<T: Plain, E: From<Error> + Display> Window<'_, T, E> {
     }
 }
 
-/// Takes all the locks, in order. A `lock_all` on another node may hold the next while it waits for
-/// an earlier one, so after a while this rank lets go of everything and begins again.
-fn take_each(raw: &raw::Window, locks: &[(LockKind, usize)]) -> Result<()> {
+/// Takes `count` locks in order. The holder of the next may be waiting for an earlier one, so after
+/// a while this rank lets go of everything and begins again.
+pub(super) fn take_all(
+    count: usize,
+    lock: impl Fn(usize, Option<Duration>) -> Result<bool>,
+    unlock: impl Fn(usize) -> Result<()>,
+) -> Result<()> {
     let (mut held, mut patience) = (0, FIRST_PATIENCE);
-    while let Some(&(kind, rank)) = locks.get(held) {
-        let is_taken = match held {
-            0 => raw.lock_now(kind, rank).map(|()| true),
-            _ => raw.lock_within(kind, rank, patience),
-        };
+    while held < count {
+        let is_taken = lock(held, (held > 0).then_some(patience));
         if is_taken == Ok(true) {
             held += 1;
             continue;
         }
-        is_taken.and(release_each(raw, &locks[..held]))?;
-        raw.lock_now(kind, rank).and_then(|()| raw.unlock(rank))?;
+        is_taken.and((0..held).try_for_each(&unlock))?;
+        lock(held, None).and_then(|_| unlock(held))?;
         (held, patience) = (0, LONGEST_PATIENCE.min(2 * patience));
     }
     Ok(())

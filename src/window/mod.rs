@@ -75,6 +75,10 @@ impl<T: Plain> Drop for Parts<T> {
         if std::thread::panicking() {
             self.endpoint.raw.abandon();
         }
+        if self.endpoint.raw.check().is_ok() {
+            // SAFETY: cells of other ranks are borrowed from the window, which is going.
+            unsafe { self.endpoint.raw.end_sharing() };
+        }
     }
 }
 
@@ -183,7 +187,8 @@ impl World {
     fn hints_for<T>(&self) -> Hints {
         let mut hints = self.hints.clone();
         hints.minimum_alignment = hints.minimum_alignment.max(align_of::<T>());
-        hints.element_type = std::any::type_name::<T>();
+        // SAFETY: these hints go only into windows of the safe API.
+        unsafe { hints.set_element_type(std::any::type_name::<T>()) };
         hints
     }
 }

@@ -9,7 +9,7 @@ use std::marker::PhantomData;
 
 use super::{Access, Endpoint, Epoch, Fence, Revoke, Window};
 use crate::raw::{self, Assertions, FenceEpoch};
-use crate::{Error, ErrorClass, Group, Plain, Result};
+use crate::{Error, ErrorClass, ErrorKind, Group, Plain, Result};
 
 impl<T: Plain, E: From<Error> + Display> Window<'_, T, E> {
     /// Runs `body` between two fences. Its operations start after their targets have entered, and
@@ -108,7 +108,12 @@ impl<T: Plain, E: From<Error> + Display> Window<'_, T, E> {
         let outcome = body(&mut Exposure { endpoint: self, error: PhantomData });
         // A wait that fails before every origin has finished abandons the window by itself.
         std::mem::forget(revoke);
-        first_error(outcome, if self.raw.is_exposed() { self.raw.wait() } else { Ok(()) })
+        let closed = match (self.raw.is_exposed(), &outcome) {
+            (false, _) => Ok(()),
+            (true, Ok(_)) => self.raw.wait(),
+            (true, Err(_)) => self.raw.wait_after_error(),
+        };
+        first_error(outcome, closed)
     }
 }
 
@@ -128,7 +133,14 @@ pub(super) unsafe fn fenced<R, E: From<Error> + Display>(
     end_sharing();
     let error =
         outcome.as_ref().err().map(|error| Error::new(ErrorClass::Other, error.to_string()));
-    first_error(outcome, epoch.close(error))
+    let has_failed_step = epoch.has_failed();
+    match epoch.close(error) {
+        // The step's error only says that some rank has left, whereas this one says why.
+        Err(cause) if has_failed_step && matches!(cause.kind(), ErrorKind::Remote { .. }) => {
+            Err(cause.into())
+        }
+        closed => first_error(outcome, closed),
+    }
 }
 
 impl<T: Plain> Endpoint<T> {

@@ -226,3 +226,46 @@ fn many_ranks_fence_fail_and_free_as_a_few_do() {
         if world.rank() == 9 { Ok(()) } else { window.free() }
     });
 }
+
+#[test]
+fn an_error_in_an_epoch_reaches_a_rank_that_waits_inside_it() {
+    on_both_tables::<u8>(2, 1, |world, window| {
+        std::thread::spawn(|| {
+            loop {
+                std::thread::park()
+            }
+        });
+        for waits_for_value in [false, true] {
+            let outcome = window.fence(|epoch| match (world.rank(), waits_for_value) {
+                (0, _) => diverged(),
+                (_, true) => epoch.wait_until(&epoch.local()[0], |value| value != 0),
+                (_, false) => world.receive::<u8>(0, 0).map(|_| 0),
+            });
+            assert!(outcome.is_err());
+        }
+        window.fence(|_| Ok(()))?;
+        let other = world.group().include(&[1 - world.rank()])?;
+        assert_refused(
+            window.expose(&other, |_| diverged::<()>()),
+            ErrorClass::Other,
+            &["diverged"],
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_start_that_fails_half_way_leaves_no_epoch_open() {
+    on_ranks(3, |world| {
+        let mut window = world.allocate_shared::<u8>(1)?;
+        match world.rank() {
+            0 => {
+                assert!(window.access(&world.group().include(&[1, 2])?, |_| Ok(())).is_err());
+                assert!(window.lock_each([], |epoch| epoch.get_value(1, 0)).is_err());
+            }
+            1 => assert!(window.expose(&world.group().include(&[0])?, |_| Ok(())).is_err()),
+            _ => drop(window),
+        }
+        Ok(())
+    });
+}

@@ -126,3 +126,39 @@ fn a_forgotten_slice_keeps_its_lock_and_a_panic_poisons_the_window() {
         world.barrier()
     });
 }
+
+#[test]
+fn a_slice_follows_the_drop_of_an_alias_and_of_a_sharer() {
+    on_ranks(2, |world| {
+        let mut window = world.allocate::<u8>(1)?;
+        for round in 0..40 {
+            let alias = world.create(window.memory())?;
+            std::thread::sleep(std::time::Duration::from_micros(100 * round * world.rank() as u64));
+            drop(alias);
+            window.local_mut()?[0] += 1;
+        }
+        world.barrier()?;
+        if world.rank() == 1 {
+            assert_eq!(window.shared(0)?[0].get(), 40);
+            drop(window);
+            return world.barrier();
+        }
+        world.barrier().and_then(|()| window.local_mut().map(drop))
+    });
+}
+
+#[test]
+fn locking_two_windows_does_not_deadlock_with_two_slices() {
+    on_ranks(2, |world| {
+        let (mut first, mut second) = (world.allocate::<u8>(1)?, world.allocate::<u8>(1)?);
+        if world.rank() == 0 {
+            return world
+                .barrier()
+                .and_then(|()| transom::lock_all((&mut first, &mut second), |_| Ok(())));
+        }
+        let _held = second.local_mut()?;
+        world.barrier()?;
+        std::thread::sleep(std::time::Duration::from_millis(2));
+        first.local_mut().map(drop)
+    });
+}

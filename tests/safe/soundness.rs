@@ -263,3 +263,23 @@ fn a_shared_window_keeps_the_survivors_parts_when_its_first_rank_abandons_it() {
         Ok(())
     });
 }
+
+#[test]
+fn a_get_from_a_window_that_its_owner_has_abandoned_gives_its_data_or_an_error() {
+    on_ranks(2, |world| {
+        let (mut window, done) = (world.allocate::<u8>(40 << 20)?, world.allocate::<u8>(1)?);
+        window.local_mut()?[0] = 7;
+        let window = window.into_open()?;
+        if world.rank() == 0 {
+            catch(move || (window, unwind()));
+            done.shared(1)?[0].set(1);
+        } else {
+            // This rank reads no packet meanwhile, so it has not heard.
+            while done.local()[0].get() == 0 {
+                std::thread::yield_now();
+            }
+            assert!(matches!(window.get_value(0, 0), Ok(7) | Err(_)));
+        }
+        Ok(())
+    });
+}

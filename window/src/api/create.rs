@@ -291,7 +291,7 @@ impl Creation<'_> {
                 .map(shape)
                 .collect(),
             reason,
-            hints: SpinLock::new(hints.clone()),
+            hints: SpinLock::new(Hints { element_type: "", ..hints.clone() }),
             life: free::LIVE.into(),
             memory,
         })
@@ -420,6 +420,7 @@ impl Creation<'_> {
             is_released_by_all: false.into(),
             refusal: Default::default(),
             has_refusal: false.into(),
+            refused_fetches: 0.into(),
             failure: Default::default(),
             name: Default::default(),
             _mappings: mappings,

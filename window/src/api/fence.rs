@@ -130,10 +130,12 @@ impl<'a> FenceEpoch<'a> {
             Some(_) => Call::OpenNewJointFence,
         };
         let check = |window: &&Window| {
-            if window.group() != leader.group() {
+            if window.group() != leader.group()
+                || !std::ptr::eq(window.progress(), leader.progress())
+            {
                 return Err(Error::new(
                     ErrorClass::Group,
-                    "the windows of one fence need the same ranks",
+                    "the windows of one fence need the same ranks and engine",
                 ));
             }
             window.state().check().and_then(|()| window.check_all_closed("fence", false))
@@ -159,6 +161,11 @@ impl<'a> FenceEpoch<'a> {
         self.leader.step_with(self.windows)
     }
 
+    /// Whether a step has failed, as it then has on every rank. Local.
+    pub fn has_failed(&self) -> bool {
+        self.leader.collectives.has_failed.load(Relaxed)
+    }
+
     /// Closes the epoch. An error that this rank gives is what the other ranks get. All operations
     /// are complete afterwards, or else the windows are abandoned. Collective.
     #[inline]
@@ -167,12 +174,21 @@ impl<'a> FenceEpoch<'a> {
         // An error that comes after a failed round is only its consequence.
         let error = error.filter(|_| !has_failed.load(Relaxed));
         let call = if error.is_some() { Call::AbortFence } else { Call::CloseFence };
+        let (progress, id) = (self.leader.progress(), self.leader.state().id);
+        // Another rank may be waiting for this one inside the epoch, and not in a fence.
+        let announce = |is_failing| {
+            if call == Call::AbortFence && progress.check_process().is_ok() {
+                progress.protocol().announce_failing(&progress.channel, id, is_failing);
+            }
+        };
+        announce(true);
         let mut outcome = self.leader.synchronize(call, self.windows);
         if let Err(mismatch) = outcome {
             let cause =
                 self.meet_after_failure(error).map_err(|failure| self.leader.label(failure))?;
             outcome = Err(cause.unwrap_or(mismatch));
         }
+        announce(false);
         is_scoped.store(false, Relaxed);
         has_failed.store(false, Relaxed);
         let Self { leader, windows } = *std::mem::ManuallyDrop::new(self);

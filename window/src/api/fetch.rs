@@ -1,9 +1,10 @@
 //! Waiting for fetches in such a way that no buffer is written after the wait, however it ends.
 
 use super::Window;
-use crate::error::Result;
+use crate::error::{Error, ErrorClass, Result};
 use crate::path::Depth;
 use crate::wire::Request;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Abandons a window if its thread unwinds, since a panic must not wait for other ranks.
 struct AbandonOnPanic<'a>(&'a Window);
@@ -32,13 +33,20 @@ impl Window {
         self.fetch_blocking(|_| Ok(request))
     }
 
-    /// Waits for every fetch that this rank has started on the window, in any kind of epoch. After
-    /// an error none of them writes anything more. Local.
-    pub fn finish_fetches(&self) -> Result<()> {
-        self.fetch_blocking(|_| {
+    /// [`fetch_blocking`](Self::fetch_blocking), which waits for every fetch that this rank has started
+    /// on the window, in any kind of epoch. One-sided.
+    pub fn fetch_all(&self, issue: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let refused = self.state().refused_fetches.load(Relaxed);
+        self.fetch_blocking(|window| {
+            issue(window)?;
             let flushed = self.table.flush(&self.local, None, Depth::Origin);
-            self.labelled(flushed.and_then(|()| self.state().take_refusal()))
-                .map(|()| Request::DONE)
+            self.labelled(flushed.and_then(|()| self.state().take_refusal()))?;
+            // Another thread's wait may have reported the refusal, but the data are missing all the same.
+            if self.state().refused_fetches.load(Relaxed) != refused {
+                let message = "a target has refused a fetch from memory that is not attached";
+                return Err(self.label(Error::new(ErrorClass::RmaRange, message)));
+            }
+            Ok(Request::DONE)
         })
     }
 
@@ -54,8 +62,8 @@ impl Window {
     /// Lets the window's fetches finish, or cancels them by abandoning it if they cannot.
     #[cold]
     pub(super) fn end_fetches(&self) {
-        let is_sound = self.progress().check_process().and_then(|()| self.state().check());
-        if is_sound.and_then(|()| self.table.flush(&self.local, None, Depth::Origin)).is_err() {
+        let is_usable = self.progress().check_process().and_then(|()| self.state().check());
+        if is_usable.and_then(|()| self.table.flush(&self.local, None, Depth::Origin)).is_err() {
             self.abandon();
         }
     }

@@ -4,6 +4,7 @@ use super::{Tolerance, Window};
 use crate::collective::Call;
 use crate::error::{Error, ErrorClass, Result};
 use crate::path::one_sided;
+use crate::progress::Engine;
 use crate::state::Flavor;
 use crate::table::TableKind;
 use std::sync::atomic::Ordering::Relaxed;
@@ -48,7 +49,7 @@ impl Window {
     #[cold]
     fn release_and_wait(&self) -> Result<()> {
         let (progress, state) = (self.progress(), self.state());
-        progress.protocol().release(&progress.channel, state.id, Box::new(()));
+        progress.protocol().announce_release(&progress.channel, state.id);
         let what = || format!("the other ranks to free or drop {}", state.label());
         progress.wait_for_arrival(self.local.waiting(&what), |protocol| {
             protocol.check_releases_will_come(state.id)?;
@@ -63,13 +64,16 @@ impl Window {
     pub fn release(self, on_end: impl FnOnce(&Self) + Send + 'static) {
         let is_live = self.progress().check_process().and_then(|()| self.state().check());
         let is_live = is_live.and_then(|()| self.check_all_closed("release", false)).is_ok();
-        let (engine, id) = (self.engine().clone(), self.state().id);
-        let released = Released { window: self, on_end: Some(on_end) };
-        if is_live {
-            engine.progress.protocol().release(&engine.progress.channel, id, Box::new(released));
-            engine.poll();
-            engine.progress.drop_unneeded();
+        if !is_live {
+            self.abandon();
         }
+        let (engine, id) = (self.engine().clone(), self.state().id);
+        let (progress, released) =
+            (&engine.progress, Released { window: self, on_end: Some(on_end) });
+        if is_live {
+            progress.protocol().announce_release(&progress.channel, id);
+        }
+        keep_until_all_have_left(&engine, id, released);
     }
 
     /// Gives the window up without waiting for anyone, and makes the other ranks' calls on it fail.
@@ -117,10 +121,26 @@ impl Drop for Window {
         // wipe the other ranks' parts of a shared window.
         let is_shared = self.flavor() == Flavor::Shared;
         self.memory.control.is_kept = true;
-        if let Some(block) = &mut self.memory.placement.allocation {
+        if let Some(mut block) = self.memory.placement.allocation.take() {
             block.is_kept = is_shared;
+            keep_until_all_have_left(self.engine(), self.state().id, block);
         }
     }
+}
+
+fn keep_until_all_have_left(engine: &Engine, window: u64, memory: impl Send + 'static) {
+    let progress = &engine.progress;
+    if progress.channel.is_forked_child() {
+        return;
+    }
+    let mut protocol = progress.protocol();
+    // An engine that has ended would never drop it.
+    if progress.check().is_ok() {
+        protocol.departures.keep(window, Box::new(memory));
+    }
+    drop(protocol);
+    progress.poll();
+    progress.drop_unneeded();
 }
 
 struct Released<F: FnOnce(&Window)> {

@@ -4,9 +4,10 @@ use super::Window;
 use crate::error::{Error, ErrorClass, Result};
 use crate::kernel::{Element, Op};
 use crate::path::Notification;
-use crate::progress::Wait;
+use crate::progress::{Look, Wait};
 use crate::state::{Action, COUNTERS, Transfer};
 use crate::table::Checker;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use transom_sync::Counter;
 
@@ -77,7 +78,6 @@ impl Window {
         limit: Option<Duration>,
     ) -> Result<bool> {
         let counter = self.own_counter(index)?;
-        self.progress().checking.before_waiting();
         let what = || {
             format!(
                 "counter {index} of {} to rise from {} to {at_least}",
@@ -85,13 +85,7 @@ impl Window {
                 counter.read()
             )
         };
-        self.labelled(
-            self.progress()
-                .wait(Wait { limit, ..self.local.waiting(&what) }, |_| {
-                    Ok(counter.read() >= at_least)
-                })
-                .and_then(|is_ready| self.progress().count_poll().map(|()| is_ready)),
-        )
+        self.wait_for(Wait { limit, ..self.local.waiting(&what) }, || counter.read() >= at_least)
     }
 
     /// [`Engine::wait_until`](crate::Engine::wait_until), which also ends if the window fails. Local.
@@ -100,17 +94,34 @@ impl Window {
         &self,
         what: &str,
         limit: Option<Duration>,
-        mut ready: impl FnMut() -> bool,
+        ready: impl FnMut() -> bool,
     ) -> Result<bool> {
-        self.progress().checking.before_waiting();
         let what = || format!("{what} on {}", self.state().label());
-        let is_ready =
-            self.progress()
-                .wait(Wait { limit, is_announced: false, ..self.local.waiting(&what) }, |_| {
-                    Ok(ready())
-                });
+        self.wait_for(Wait { limit, is_announced: false, ..self.local.waiting(&what) }, ready)
+    }
+
+    /// [`wait_until`](Self::wait_until) for something that only another rank's call brings about. It
+    /// fails if all ranks wait for each other. Local.
+    #[inline]
+    pub fn wait_for_peers(&self, what: &str, ready: impl FnMut() -> bool) -> Result<()> {
+        let what = || format!("{what} on {}", self.state().label());
+        let wait = Wait { is_announced: false, needs_peer: &|| true, ..self.local.waiting(&what) };
+        self.wait_for(wait, ready).map(drop)
+    }
+
+    #[inline(always)]
+    fn wait_for(&self, wait: Wait, mut ready: impl FnMut() -> bool) -> Result<bool> {
+        let progress = self.progress();
+        progress.checking.before_waiting();
+        let is_ready = progress.wait(wait, |look| {
+            let is_ready = ready();
+            if !is_ready && look == Look::Thorough && self.state().has_departures.load(Relaxed) {
+                progress.protocol().departures.check_none_failing()?;
+            }
+            Ok(is_ready)
+        });
         transom_sync::after_signal();
-        self.labelled(is_ready.and_then(|is_ready| self.progress().count_poll().map(|()| is_ready)))
+        self.labelled(is_ready.and_then(|is_ready| progress.count_poll().map(|()| is_ready)))
     }
 
     #[inline(always)]

@@ -24,6 +24,9 @@ impl Allocation {
     }
 }
 
+// SAFETY: the address is only handed back to the engine, which any thread may call.
+unsafe impl Send for Allocation {}
+
 impl Drop for Allocation {
     fn drop(&mut self) {
         if !self.is_kept {

@@ -6,8 +6,9 @@ use crate::error::{Error, ErrorClass, Result};
 use crate::group::Group;
 use crate::state::Flavor;
 use crate::state::epoch::{ACTIVE, NONE, STARTED};
-use crate::table::Step;
+use crate::table::PscwStep;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 impl Window {
     /// `MPI_Win_post`. The group is of world ranks. It does not wait for the origins.
@@ -23,7 +24,7 @@ impl Window {
             }
             epochs.is_exposed.store(true, Relaxed);
             self.checker.as_ref().inspect(|checker| checker.note_post(assertions.into()));
-            self.table.announce(&self.local, origins, Step::Post)?;
+            self.table.announce(&self.local, origins, PscwStep::Post)?;
             *epochs.origins.lock() = Some(origins.clone());
             Ok(())
         })())
@@ -50,7 +51,10 @@ impl Window {
                 self.flavor() == Flavor::Shared || self.has_given_addresses.load(Relaxed);
             if (has_addresses || is_nested) && assertions.is_empty() {
                 let mut others = self.local.ranks_of(targets).filter(|&rank| rank != self.rank());
-                others.try_for_each(|rank| self.await_post(rank))?;
+                // An epoch that is half open could be neither used nor closed.
+                others
+                    .try_for_each(|rank| self.await_post(rank))
+                    .inspect_err(|_| self.abandon())?;
             }
             Ok(())
         })())
@@ -58,23 +62,23 @@ impl Window {
 
     /// `MPI_Win_complete`.
     pub fn complete(&self) -> Result<()> {
-        self.labelled(self.end_access(Step::Complete))
+        self.labelled(self.end_access(PscwStep::Complete))
     }
 
     /// [`complete`](Self::complete) for an epoch that the program could not finish. Each target's
     /// [`wait`](Self::wait) then ends with an error. It waits for the posts.
     pub fn complete_with_error(&self) -> Result<()> {
-        self.labelled(self.end_access(Step::Abort))
+        self.labelled(self.end_access(PscwStep::Abort))
     }
 
     #[inline]
-    fn end_access(&self, step: Step) -> Result<()> {
+    fn end_access(&self, step: PscwStep) -> Result<()> {
         self.state().check()?;
         let targets = self.local.epochs.targets.lock().take();
         let targets = targets.ok_or_else(|| misplaced("complete", "there was no start"))?;
         let ranks = self.local.ranks_of(&targets);
         let posted = match step {
-            Step::Abort => ranks.clone().try_for_each(|rank| self.await_post(rank)),
+            PscwStep::Abort => ranks.clone().try_for_each(|rank| self.await_post(rank)),
             _ => Ok(()),
         };
         let outcome = posted.and_then(|()| self.table.announce(&self.local, &targets, step));
@@ -90,6 +94,20 @@ impl Window {
     /// `MPI_Win_wait`.
     pub fn wait(&self) -> Result<()> {
         self.labelled(self.end_exposure("wait", true)).map(drop)
+    }
+
+    /// [`wait`](Self::wait) for a rank that has an error of its own to report. An origin may be waiting
+    /// for this rank elsewhere, so after a second the window is abandoned instead.
+    pub fn wait_after_error(&self) -> Result<()> {
+        let mut outcome = Ok(false);
+        let has_ended = self.wait_until("the origins", Some(Duration::from_secs(1)), || {
+            outcome = self.test();
+            outcome != Ok(false)
+        });
+        if has_ended != Ok(true) {
+            self.abandon();
+        }
+        outcome.map(drop)
     }
 
     /// `MPI_Win_test`. Local.
@@ -108,7 +126,7 @@ impl Window {
         let mut outcome = Ok(());
         for rank in self.local.ranks_of(&origins) {
             // An origin that is left behind could write at any later time.
-            let announced = self.table.announced(&self.local, rank, Step::Complete, waits);
+            let announced = self.table.announced(&self.local, rank, PscwStep::Complete, waits);
             let Some(step) = announced.inspect_err(|_| self.abandon())? else {
                 *epochs.origins.lock() = Some(origins.clone());
                 return Ok(false);
@@ -126,7 +144,7 @@ impl Window {
     }
 
     pub(super) fn await_post(&self, rank: usize) -> Result<()> {
-        self.table.announced(&self.local, rank, Step::Post, true)?;
+        self.table.announced(&self.local, rank, PscwStep::Post, true)?;
         self.set_epoch_of(rank, ACTIVE);
         Ok(())
     }

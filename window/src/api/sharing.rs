@@ -2,7 +2,6 @@
 
 use super::Window;
 use crate::error::{Error, ErrorClass, Result};
-use crate::progress::Wait;
 use crate::state::LocalMember;
 use crate::state::epoch::STARTED;
 use crate::table::{Grant, LockKind};
@@ -22,7 +21,8 @@ pub struct Segment {
 impl Window {
     /// `MPI_Win_shared_query`. `None`, for `MPI_PROC_NULL`, stands for the lowest rank with memory
     /// that this process has mapped. From then on that rank cannot
-    /// [`seclude`](Self::seclude) its memory, until [`end_sharing`](Self::end_sharing). Local.
+    /// [`begin_slice`](Self::begin_slice) until [`end_sharing`](Self::end_sharing), and if it has a slice
+    /// now, this waits for its end. Local.
     pub fn shared_query(&self, rank: Option<usize>) -> Result<Segment> {
         let state = self.state();
         if state.is_dynamic() {
@@ -58,13 +58,10 @@ impl Window {
         if self.epoch_of(member.rank) == STARTED {
             self.await_post(member.rank)?;
         }
-        let what =
-            || format!("rank {} to give up its slice of {}", member.rank, self.state().label());
-        let wait = Wait { is_announced: false, ..self.local.waiting(&what) };
-        self.progress().wait(wait, |_| Ok(slice.may_share())).map(drop)
+        self.wait_for_peers("another rank to give up its slice", || slice.may_share())
     }
 
-    /// Lets the other ranks seclude their memory again. Local.
+    /// Lets the other ranks take slices of their memory again. Local.
     ///
     /// # Safety
     /// The addresses that [`shared_query`](Self::shared_query) has given for them are not used again.
@@ -78,9 +75,9 @@ impl Window {
         }
     }
 
-    /// Keeps out every peer that obeys locks, until [`end_seclusion`](Self::end_seclusion). It takes
+    /// Keeps out every peer that obeys locks, until [`end_slice`](Self::end_slice). It takes
     /// an exclusive lock on this rank, and fails if a peer has the memory's address. Local.
-    pub fn seclude(&self) -> Result<()> {
+    pub fn begin_slice(&self) -> Result<()> {
         self.labelled((|| {
             self.progress().check_process().and_then(|()| self.state().check())?;
             self.check_all_closed("taking a slice", false)?;
@@ -95,11 +92,11 @@ impl Window {
         })())
     }
 
-    /// Ends a [`seclude`](Self::seclude) that has succeeded. Local.
+    /// Ends a [`begin_slice`](Self::begin_slice) that has succeeded. Local.
     ///
     /// # Safety
     /// No Rust reference to the memory is used again.
-    pub unsafe fn end_seclusion(&self) -> Result<()> {
+    pub unsafe fn end_slice(&self) -> Result<()> {
         self.state().own_member().control().slice.end_slice();
         self.unlock(self.rank())
     }

@@ -1,6 +1,6 @@
 //! The path of loads and stores. An operation is complete when its call returns.
 
-use super::region::Access;
+use super::region::RegionGuard;
 use super::{Depth, LocalWindow, Notification};
 use crate::error::Result;
 use crate::state::{LocalMember, Operation, Series, Transfer, Walk};
@@ -14,7 +14,7 @@ pub(crate) struct Mapped<'a> {
     /// Where the target's offset zero lies.
     base: *mut u8,
     /// Keeps a region of a dynamic window from being detached.
-    _access: Option<Access<'a>>,
+    _access: Option<RegionGuard<'a>>,
 }
 
 impl<'a> Mapped<'a> {
@@ -28,7 +28,7 @@ impl<'a> Mapped<'a> {
         window: &'a LocalWindow,
         member: &'a LocalMember,
         base: *mut u8,
-        access: Access<'a>,
+        access: RegionGuard<'a>,
     ) -> Self {
         Self { window, member, base, _access: Some(access) }
     }

@@ -13,6 +13,7 @@ pub(crate) mod region;
 pub(crate) mod remote_lock;
 mod window;
 
+pub(crate) use crate::state::Notification;
 pub(crate) use mapped::Mapped;
 pub(crate) use packets::Packets;
 pub(crate) use window::LocalWindow;
@@ -27,12 +28,6 @@ use std::sync::atomic::Ordering::Relaxed;
 pub(crate) enum Path<'a> {
     Mapped(Mapped<'a>),
     Packets(Packets<'a>),
-}
-
-/// A signal that follows the data of a notified access.
-pub(crate) enum Notification {
-    Counter(usize),
-    Update(Transfer),
 }
 
 /// Where a flush completes operations.

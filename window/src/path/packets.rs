@@ -4,7 +4,7 @@ use super::{Depth, LocalWindow, Notification, remote_lock};
 use crate::error::Result;
 use crate::progress::ProtocolGuard;
 use crate::state::{LocalMember, Operation, Transfer, Walk};
-use crate::wire::{Destination, Header, Kind, List, MAX_DATA, Request};
+use crate::wire::{Destination, List, MAX_DATA, Request};
 use smallvec::SmallVec;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -37,7 +37,25 @@ impl<'a> Packets<'a> {
 
     #[inline(always)]
     pub unsafe fn transfer(self, transfer: &Transfer) -> Result<Request> {
-        let request = self.send(transfer)?;
+        let (progress, local) =
+            (self.window.progress(), Destination { is_remote: false, ..self.to });
+        if !(self.to.is_remote | self.is_flushed_at_once)
+            && transfer.fits_in(SHORTEST_PIECE)
+            && let Some(request) =
+                progress.protocol().try_transfer(&progress.channel, local, transfer)?
+        {
+            // Field by field, since a copy of the whole would wait for the stores that made it.
+            return Ok(match request.token {
+                0 => Request::DONE,
+                token => Request { token, window: local.window },
+            });
+        }
+        self.transfer_in_pieces(transfer)
+    }
+
+    #[inline(never)]
+    unsafe fn transfer_in_pieces(self, transfer: &Transfer) -> Result<Request> {
+        let request = self.send_in_pieces(transfer)?;
         self.conclude().map(|()| request)
     }
 
@@ -71,32 +89,12 @@ impl<'a> Packets<'a> {
 
     pub unsafe fn notify(self, notification: &Notification) -> Result<()> {
         let (Self { window, to, .. }, channel) = (self, &self.window.progress().channel);
-        let signal = match notification {
-            &Notification::Counter(index) => {
-                Err(Header::new(Kind::Notify, to.window, index as u64))
-            }
-            Notification::Update(transfer) => Ok(transfer),
-        };
-        issue(window, to, |protocol| protocol.try_notify(channel, to, signal))?;
+        issue(window, to, |protocol| protocol.try_notify(channel, to, notification))?;
         if to.is_remote {
             remote_lock::await_grant(window, to)?;
         }
         await_sent(window, to.peer)?;
         self.conclude()
-    }
-
-    #[inline(always)]
-    unsafe fn send(self, transfer: &Transfer) -> Result<Request> {
-        let (progress, local) =
-            (self.window.progress(), Destination { is_remote: false, ..self.to });
-        if !self.to.is_remote
-            && transfer.fits_in(SHORTEST_PIECE)
-            && let Some(request) =
-                progress.protocol().try_transfer(&progress.channel, local, transfer)?
-        {
-            return Ok(request);
-        }
-        self.send_in_pieces(transfer)
     }
 
     /// The target works on one piece while this rank writes the next.

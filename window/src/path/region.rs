@@ -26,16 +26,16 @@ pub(super) enum Reach<'a> {
 #[derive(Default)]
 pub(crate) struct KnownRegions(UnsafeCell<(u64, Regions)>);
 
-// SAFETY: only the holder of that member's `Access` reaches the cell.
+// SAFETY: only the holder of that member's `RegionGuard` reaches the cell.
 unsafe impl Sync for KnownRegions {}
 
 /// While it lives, the member's known regions stay attached, and this thread has their list alone.
-pub(super) struct Access<'a> {
+pub(super) struct RegionGuard<'a> {
     word: &'a RegionAccess,
     known: &'a KnownRegions,
 }
 
-impl<'a> Access<'a> {
+impl<'a> RegionGuard<'a> {
     #[inline(always)]
     fn begin(window: &'a LocalWindow, member: &LocalMember) -> Result<Self> {
         let word = window.state.region_access(window.state.own_member(), member);
@@ -52,12 +52,12 @@ impl<'a> Access<'a> {
 
     #[inline(always)]
     fn known(&mut self) -> &mut (u64, Regions) {
-        // SAFETY: the word admits one `Access` at a time, and this one is borrowed mutably.
+        // SAFETY: the word admits one `RegionGuard` at a time, and this one is borrowed mutably.
         unsafe { &mut *self.known.0.get() }
     }
 }
 
-impl Drop for Access<'_> {
+impl Drop for RegionGuard<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         self.word.end();
@@ -89,7 +89,7 @@ pub(super) fn reach<'a>(
         return Ok(Reach::Private);
     };
     let span = operation.target_span();
-    match within_one(window, member, Access::begin(window, member)?, &span) {
+    match within_one(window, member, RegionGuard::begin(window, member)?, &span) {
         Ok(reach) => Ok(reach),
         Err(access) => reach_after_survey(window, member, access, operation),
     }
@@ -100,9 +100,9 @@ pub(super) fn reach<'a>(
 fn within_one<'a>(
     window: &'a LocalWindow,
     member: &'a LocalMember,
-    mut access: Access<'a>,
+    mut access: RegionGuard<'a>,
     span: &Range<usize>,
-) -> Result<Reach<'a>, Access<'a>> {
+) -> Result<Reach<'a>, RegionGuard<'a>> {
     let Some(region) = access.known().1.enclosing(span) else { return Err(access) };
     Ok(match (region.local_base(), &region.mapping) {
         (Some(base), _) => Reach::Mapped(Mapped::region(window, member, base, access)),
@@ -116,7 +116,7 @@ fn within_one<'a>(
 fn reach_after_survey<'a>(
     window: &'a LocalWindow,
     member: &'a LocalMember,
-    mut access: Access<'a>,
+    mut access: RegionGuard<'a>,
     operation: &impl Operation,
 ) -> Result<Reach<'a>> {
     let (detaches, mut known) = (access.known().0, std::mem::take(&mut access.known().1));
@@ -124,7 +124,7 @@ fn reach_after_survey<'a>(
     let surveyed = survey(window, member.rank, operation, &mut known);
     let span = operation.target_span();
     let across_several = if known.are_private(&span) { Reach::Private } else { Reach::Mixed };
-    let mut access = Access::begin(window, member)?;
+    let mut access = RegionGuard::begin(window, member)?;
     // Otherwise some of them may be gone. Packets are safe even so, since their target checks them.
     if access.known().0 == detaches {
         access.known().1 = known;

@@ -75,7 +75,7 @@ impl Engine {
         self.life.helper.stop();
         if !self.progress.channel.is_forked_child() {
             // Released windows hold the engine, which would otherwise never be dropped.
-            self.progress.protocol_without_host().let_all_go();
+            self.progress.protocol_without_host().departures.keep_nothing();
             self.progress.drop_unneeded();
         }
     }
@@ -138,6 +138,11 @@ impl Engine {
     /// No rank uses the memory afterwards, and no live window covers it.
     #[inline]
     pub unsafe fn free_mem(&self, base: NonNull<u8>) -> Result<()> {
+        // Peers that have not yet heard of this rank's failure must not read zeros. The memory goes
+        // with the engine.
+        if self.progress.check().is_err_and(|error| error.class() == ErrorClass::ProcAborted) {
+            return Ok(());
+        }
         Ok(self.progress.channel.arena().free(base)?)
     }
 

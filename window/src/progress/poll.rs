@@ -19,7 +19,7 @@ use transom_sync::{Line, Stripe};
 /// one of them does what a wait would.
 const POLL_INTERVAL: u64 = 4;
 /// The most such calls between two readings of the clock.
-const LONGEST_COUNTDOWN: u64 = 128;
+const LONGEST_COUNTDOWN: u64 = 256;
 /// Where ranks outnumber cores, a thread gives way after this many of them.
 const CALLS_A_YIELD: u32 = 1024;
 /// Microseconds between two looks for dead ranks, each of which makes system calls.
@@ -254,6 +254,7 @@ impl Progress {
             self.channel.host().progress();
         }
         countdown.host_polls.store(self.host_polls.load(Relaxed), Relaxed);
+        self.drop_unneeded();
         self.wake_helpers(Instant::now());
         self.watch_for_deaths();
         self.check()

@@ -177,6 +177,7 @@ impl Progress {
                 return look(Look::Thorough);
             }
             self.wake_helpers(now);
+            self.drop_unneeded();
             if host_is_busy || now - progressed_at >= HOST_PROGRESS {
                 host.progress();
                 progressed_at = now;

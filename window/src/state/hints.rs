@@ -40,8 +40,7 @@ pub struct Hints {
     pub noncontiguous: bool,
     /// `mpi_minimum_memory_alignment`, a power of two. Allocated memory is always aligned to 64.
     pub minimum_alignment: usize,
-    /// The name of the elements' type, which has no MPI key. Creation fails if the ranks differ in it.
-    pub element_type: &'static str,
+    pub(crate) element_type: &'static str,
 }
 
 impl Default for Hints {
@@ -136,6 +135,14 @@ impl Hints {
                 format!("the hint {key}={value:?} is not valid: expected {expected}"),
             )
         })
+    }
+
+    /// Names the type of a window's elements. Creation fails if the ranks differ in it. Local.
+    ///
+    /// # Safety
+    /// The other ranks may take it that this one uses the window only as `transom`'s safe API does.
+    pub unsafe fn set_element_type(&mut self, name: &'static str) {
+        self.element_type = name;
     }
 
     /// Every key with its value. Local.

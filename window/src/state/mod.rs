@@ -17,7 +17,7 @@ pub(crate) use control::{Control, Stripes};
 pub use hints::{AccumulateOrdering, Hints};
 pub(crate) use regions::{Mapping, Region, Regions};
 pub(crate) use series::Series;
-pub(crate) use transfer::{Action, Transfer};
+pub(crate) use transfer::{Action, Notification, Transfer};
 pub(crate) use walk::{Blocks, Operation, Walk};
 pub use walk::{Buffer, Level, Target};
 pub use window::Flavor;

@@ -59,6 +59,12 @@ pub(crate) struct Transfer {
     pub expected: *const u8,
 }
 
+/// A signal that follows the data of a notified access.
+pub(crate) enum Notification {
+    Counter(usize),
+    Update(Transfer),
+}
+
 impl Transfer {
     #[inline(always)]
     pub fn contiguous(

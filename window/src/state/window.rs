@@ -5,7 +5,7 @@ use crate::error::{Error, Result, unless_failed};
 use crate::group::Group;
 use crate::spin_lock::SpinLock;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use transom_channel::Attached;
 use transom_sync::{Doorbell, Gate, Handshake, LockTable, RegionAccess, TargetLock};
@@ -86,6 +86,8 @@ pub(crate) struct WindowState {
     /// The first operation that a target has refused and no call has reported yet.
     pub refusal: SpinLock<Option<Error>>,
     pub has_refusal: AtomicBool,
+    /// How many fetches targets have refused.
+    pub refused_fetches: AtomicU64,
     /// Why the window can no longer be used.
     pub failure: OnceLock<Error>,
     pub name: Mutex<String>,

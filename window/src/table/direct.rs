@@ -2,7 +2,7 @@
 //!
 //! Every rank is a local member, whose index is its rank.
 
-use super::{Grant, Lock, Step, Table, TableKind, direct_barrier};
+use super::{Grant, Lock, PscwStep, Table, TableKind, direct_barrier};
 use crate::collective::Call;
 use crate::error::{Error, Result};
 use crate::group::Group;
@@ -93,7 +93,7 @@ impl Table for Direct {
         error
     }
 
-    fn announce(&self, window: &LocalWindow, group: &Group, step: Step) -> Result<()> {
+    fn announce(&self, window: &LocalWindow, group: &Group, step: PscwStep) -> Result<()> {
         let state = &*window.state;
         let members = window.ranks_of(group).map(|rank| &state.members[rank]);
         members
@@ -107,9 +107,9 @@ impl Table for Direct {
         &self,
         window: &LocalWindow,
         rank: usize,
-        step: Step,
+        step: PscwStep,
         waits: bool,
-    ) -> Result<Option<Step>> {
+    ) -> Result<Option<PscwStep>> {
         let state = &*window.state;
         let (own, member) = (state.own_member(), &state.members[rank]);
         let announced =

@@ -1,6 +1,6 @@
 //! The generic table: operations take the path of their target, and synchronisation goes by messages.
 
-use super::{Grant, Lock, Step, Table, TableKind, generic_lock};
+use super::{Grant, Lock, PscwStep, Table, TableKind, generic_lock};
 use crate::collective::Call;
 use crate::error::{Error, Result};
 use crate::group::Group;
@@ -87,12 +87,12 @@ impl Table for Generic {
         window.ranks.refuse(error)
     }
 
-    fn announce(&self, window: &LocalWindow, group: &Group, step: Step) -> Result<()> {
+    fn announce(&self, window: &LocalWindow, group: &Group, step: PscwStep) -> Result<()> {
         let (progress, id) = (window.progress(), window.state.id);
         let kind = match step {
-            Step::Post => Kind::Post,
-            Step::Complete => Kind::Complete,
-            Step::Abort => Kind::Abort,
+            PscwStep::Post => Kind::Post,
+            PscwStep::Complete => Kind::Complete,
+            PscwStep::Abort => Kind::Abort,
         };
         let mut protocol = progress.protocol();
         // A fetch that poison has cancelled must not pass for a complete one.
@@ -103,7 +103,7 @@ impl Table for Generic {
             protocol.outbox.send(&progress.channel, peer, Header::new(kind, id, 0), 0, &[]);
             protocol.outbox.send_batch(&progress.channel, peer);
             let last = protocol.outbox.peer(peer).last;
-            if step != Step::Post && !protocol.fetches.is_done(last) {
+            if step != PscwStep::Post && !protocol.fetches.is_done(last) {
                 fetches.push(Request { window: id, ..last });
             }
         }
@@ -116,9 +116,9 @@ impl Table for Generic {
         &self,
         window: &LocalWindow,
         rank: usize,
-        step: Step,
+        step: PscwStep,
         waits: bool,
-    ) -> Result<Option<Step>> {
+    ) -> Result<Option<PscwStep>> {
         let (id, peer) = (window.state.id, window.state.group.world_rank(rank));
         let what = || step.describe(window, rank);
         window.progress().wait_for_arrival(window.waiting(&what), |protocol| {

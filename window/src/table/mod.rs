@@ -80,16 +80,16 @@ pub(crate) trait Table: Send + Sync {
     fn fail_barrier(&self, window: &LocalWindow, call: Call, error: Error) -> Error;
 
     /// Tells a group of a post, or completes the operations towards it and tells it so.
-    fn announce(&self, window: &LocalWindow, group: &Group, step: Step) -> Result<()>;
+    fn announce(&self, window: &LocalWindow, group: &Group, step: PscwStep) -> Result<()>;
 
     /// What `rank` has announced of a post or a complete. If it `waits`, that is never nothing.
     fn announced(
         &self,
         window: &LocalWindow,
         rank: usize,
-        step: Step,
+        step: PscwStep,
         waits: bool,
-    ) -> Result<Option<Step>>;
+    ) -> Result<Option<PscwStep>>;
 
     /// Takes a lock. False if it is not to be had within its limit.
     fn lock(&self, window: &LocalWindow, lock: Lock, grant: Grant) -> Result<bool>;
@@ -100,14 +100,14 @@ pub(crate) trait Table: Send + Sync {
 
 /// What one rank tells another in post, start, complete and wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum PscwStep {
     Post,
     Complete,
     /// A complete after an error.
     Abort,
 }
 
-impl Step {
+impl PscwStep {
     #[inline]
     fn announce(self, mine: &Handshake) {
         match self {

@@ -1,8 +1,11 @@
-//! Ranks that have released a window, or that are finishing.
+//! Ranks that will not make the calls that others wait for.
 //!
-//! Such a rank still serves, but makes no more calls. Its notice follows all its other packets, so
-//! whoever has the notice and still waits for a call of that rank would wait for ever. A window
-//! that all its ranks have released is closed, and what it kept alive is dropped.
+//! A rank says so when it has released or abandoned a window, when it is finishing, and while it
+//! waits to close a fence epoch after an error. Its notice follows all its other packets, so whoever
+//! has the notice and still waits for a call of that rank would wait for ever.
+//!
+//! A window's memory is kept until all its ranks have left it, in either way, since until then a
+//! local peer may load it.
 
 use super::{Header, Kind, Protocol};
 use crate::error::{Error, ErrorClass, Result};
@@ -15,38 +18,75 @@ use transom_channel::Channel;
 /// they complain of that, so that its own error is the first that the launcher hears of.
 pub(crate) const DEPARTURE_GRACE: Duration = Duration::from_millis(500);
 
-/// What a released window keeps alive while peers may still use it.
-type Retained = Box<dyn Send>;
+/// What keeps a window's memory alive.
+type Kept = Box<dyn Send>;
 
 #[derive(Default)]
 pub(crate) struct Departures {
-    /// Whether any rank has ever departed, which spares the others' waits all look-ups.
-    has_any: bool,
     finishing: FxHashSet<usize>,
-    /// What closed windows had retained. It must be dropped outside the protocol's lock.
-    pub unneeded: Vec<Retained>,
+    /// When each rank said that it waits to close a failed fence epoch, by window and rank.
+    failing: FxHashMap<(u64, usize), Instant>,
+    /// The windows that some ranks have left, but not all.
+    ending: FxHashMap<u64, Ending>,
+    /// What ended windows had kept. It must be dropped outside the protocol's lock.
+    pub unneeded: Vec<Kept>,
 }
 
-/// One window's part.
-#[derive(Default)]
-pub(super) struct Releases {
+struct Ending {
+    size: usize,
+    is_abandoned: bool,
     /// When each rank's notice came.
-    times: FxHashMap<usize, Instant>,
-    retained: Option<Retained>,
+    left: FxHashMap<usize, Instant>,
+    kept: Vec<Kept>,
+}
+
+impl Departures {
+    #[inline(always)]
+    fn are_none(&self) -> bool {
+        self.finishing.is_empty() & self.failing.is_empty() & self.ending.is_empty()
+    }
+
+    /// Keeps something until every rank has left a window that this one has left.
+    pub fn keep(&mut self, window: u64, kept: Kept) {
+        self.ending
+            .get_mut(&window)
+            .map_or(&mut self.unneeded, |ending| &mut ending.kept)
+            .push(kept);
+    }
+
+    /// Stops keeping anything, at the engine's end.
+    pub fn keep_nothing(&mut self) {
+        self.unneeded.extend(self.ending.drain().flat_map(|(_, ending)| ending.kept));
+    }
+
+    /// Fails if some rank has long been waiting for this one to leave a failed fence epoch.
+    pub fn check_none_failing(&self) -> Result<()> {
+        self.failing.keys().try_for_each(|&(_, rank)| self.check_not_failing(rank, None))
+    }
+
+    /// A wait on the failed epoch's own window may be for its close, which will come.
+    fn check_not_failing(&self, peer: usize, window: Option<u64>) -> Result<()> {
+        let blocks = |(&(id, rank), since): (&(u64, usize), &Instant)| {
+            rank == peer && Some(id) != window && since.elapsed() >= DEPARTURE_GRACE
+        };
+        if !self.failing.iter().any(blocks) {
+            return Ok(());
+        }
+        let message = format!(
+            "world rank {peer} has left a fence epoch with an error, and waits for this rank to leave it"
+        );
+        Err(Error::new(ErrorClass::RmaSync, message))
+    }
 }
 
 impl Protocol {
     /// Tells a window's ranks that this one has released it.
-    pub fn release(&mut self, channel: &Channel, window: u64, retained: Retained) {
-        let Some(served) =
-            self.windows.get_mut(&window).filter(|served| served.state.check().is_ok())
-        else {
-            return self.departures.unneeded.push(retained);
+    pub fn announce_release(&mut self, channel: &Channel, window: u64) {
+        let Some(group) = self.windows.get(&window).map(|served| served.state.group.clone()) else {
+            return;
         };
-        served.releases.retained = Some(retained);
-        let group = served.state.group.clone();
         self.tell_others(channel, group.iter(), Header::new(Kind::Release, window, 0));
-        self.note_release(window, channel.rank());
+        self.note_left(window, channel.rank(), false);
     }
 
     /// Tells every rank that this one is finishing.
@@ -54,67 +94,103 @@ impl Protocol {
         self.tell_others(channel, 0..channel.size(), Header::new(Kind::Finishing, 0, 0));
     }
 
-    pub(super) fn note_release(&mut self, window: u64, rank: usize) {
-        let Some(served) = self.windows.get_mut(&window) else { return };
-        served.releases.times.insert(rank, Instant::now());
-        served.state.has_departures.store(true, Relaxed);
-        self.departures.has_any = true;
-        if served.releases.times.len() == served.state.group.size() {
-            served.state.is_released_by_all.store(true, Relaxed);
-            self.let_go(window);
-            self.close(window);
+    /// Tells a window's ranks that this one waits to close a failed fence epoch, or no longer does.
+    pub fn announce_failing(&mut self, channel: &Channel, window: u64, is_failing: bool) {
+        if let Some(group) = self.windows.get(&window).map(|served| served.state.group.clone()) {
+            self.tell_others(
+                channel,
+                group.iter(),
+                Header::new(Kind::Failing, window, is_failing.into()),
+            );
+        }
+    }
+
+    /// Notes that a rank has released or abandoned a window, and ends the window after the last.
+    pub(super) fn note_left(&mut self, window: u64, rank: usize, has_abandoned: bool) {
+        let state = self.windows.get(&window).map(|served| served.state.clone());
+        if let Some(state) = &state {
+            state.has_departures.store(true, Relaxed);
+            let new = || Ending {
+                size: state.group.size(),
+                is_abandoned: false,
+                left: FxHashMap::default(),
+                kept: Vec::new(),
+            };
+            self.departures.ending.entry(window).or_insert_with(new);
+        }
+        self.departures.failing.remove(&(window, rank));
+        let Some(ending) = self.departures.ending.get_mut(&window) else { return };
+        ending.left.insert(rank, Instant::now());
+        ending.is_abandoned |= has_abandoned;
+        let is_abandoned = ending.is_abandoned;
+        if ending.left.len() == ending.size {
+            self.departures.unneeded.append(&mut ending.kept);
+            self.departures.ending.remove(&window);
+            if let Some(state) = state {
+                state.is_released_by_all.store(!is_abandoned, Relaxed);
+                self.close(window);
+            }
         }
     }
 
     pub(super) fn note_finishing(&mut self, rank: usize) {
         self.departures.finishing.insert(rank);
-        self.departures.has_any = true;
-        self.windows.values().for_each(|served| served.state.has_departures.store(true, Relaxed));
+        self.mark_windows();
     }
 
-    /// Stops retaining what a released window has kept alive.
-    pub(super) fn let_go(&mut self, window: u64) {
-        let retained =
-            self.windows.get_mut(&window).and_then(|served| served.releases.retained.take());
-        self.departures.unneeded.extend(retained);
+    pub(super) fn note_failing(&mut self, window: u64, rank: usize, is_failing: bool) {
+        match is_failing {
+            true => self.departures.failing.insert((window, rank), Instant::now()),
+            false => self.departures.failing.remove(&(window, rank)),
+        };
+        self.mark_windows();
     }
 
-    /// [`let_go`](Self::let_go) for every window, at the engine's end.
-    pub fn let_all_go(&mut self) {
-        let retained =
-            self.windows.values_mut().filter_map(|served| served.releases.retained.take());
-        self.departures.unneeded.extend(retained);
+    /// Tells the waits on shared words whether they have to ask [`check_present`](Self::check_present).
+    fn mark_windows(&self) {
+        let Departures { finishing, failing, ending, .. } = &self.departures;
+        for (id, served) in &self.windows {
+            let has_any = !finishing.is_empty() || !failing.is_empty() || ending.contains_key(id);
+            served.state.has_departures.store(has_any, Relaxed);
+        }
     }
 
     /// Fails if `peer` will never make the call that this rank waits for. A free meets a release in
     /// the ordinary course of things, so it hears of one at once.
     #[inline(always)]
     pub fn check_present(&self, peer: usize, window: Option<u64>, is_free: bool) -> Result<()> {
-        if self.departures.has_any { self.check_departures(peer, window, is_free) } else { Ok(()) }
+        if self.departures.are_none() {
+            Ok(())
+        } else {
+            self.check_departures(peer, window, is_free)
+        }
     }
 
     #[inline(never)]
     fn check_departures(&self, peer: usize, window: Option<u64>, is_free: bool) -> Result<()> {
-        let released =
-            window.and_then(|window| self.windows.get(&window)?.releases.times.get(&peer));
-        if released.is_some_and(|time| is_free || time.elapsed() >= DEPARTURE_GRACE) {
+        let left = window.and_then(|window| self.departures.ending.get(&window)?.left.get(&peer));
+        if left.is_some_and(|time| is_free || time.elapsed() >= DEPARTURE_GRACE) {
+            window.map_or(Ok(()), |window| self.check_window(window))?;
             let message =
                 format!("this call waits for world rank {peer}, which has dropped the window");
             return Err(Error::new(ErrorClass::Win, message));
         }
-        if released.is_none() && self.departures.finishing.contains(&peer) {
+        if left.is_none() && self.departures.finishing.contains(&peer) {
             let message = format!("this call waits for world rank {peer}, which has called finish");
             return Err(Error::new(ErrorClass::RmaSync, message));
         }
-        Ok(())
+        self.departures.check_not_failing(peer, window)
     }
 
-    /// Fails if some rank is finishing without having released a window.
+    /// Fails if some rank is finishing without having left a window.
     pub fn check_releases_will_come(&self, window: u64) -> Result<()> {
-        let Some(served) = self.windows.get(&window) else { return Ok(()) };
+        let (Some(served), Some(ending)) =
+            (self.windows.get(&window), self.departures.ending.get(&window))
+        else {
+            return Ok(());
+        };
         let is_awaited = |rank: &&usize| {
-            served.state.group.rank_of(**rank).is_some()
-                && !served.releases.times.contains_key(rank)
+            served.state.group.rank_of(**rank).is_some() && !ending.left.contains_key(rank)
         };
         let mut awaited = self.departures.finishing.iter().filter(is_awaited);
         awaited.try_for_each(|&rank| self.check_departures(rank, None, true))

@@ -177,6 +177,8 @@ impl Protocol {
                 self.handle_list(context, source, packet)?
             }
             Kind::Message | Kind::MessagePart => self.mailbox.deliver(source, packet),
+            Kind::Release => self.note_left(subject, source, false),
+            Kind::Failing => self.note_failing(subject, source, offset != 0),
             Kind::Finishing => self.note_finishing(source),
             Kind::FindRegions => self.handle_find_regions(context, source, packet)?,
             Kind::FindKey => self.handle_find_key(context, source, packet)?,
@@ -193,6 +195,7 @@ impl Protocol {
                 let cause = context.channel.dead_rank().map(|rank| ErrorKind::PeerDied { rank });
                 let first = ErrorKind::Poisoned { rank: offset as usize };
                 self.poison_after_transfers(subject, cause.unwrap_or(first).into());
+                self.note_left(subject, source, true);
             }
             Kind::Refusal if offset != 0 => {
                 self.finish_fetch(source, offset, None)?;
@@ -218,10 +221,10 @@ impl Protocol {
             Kind::Post => served.handshakes.entry(source).or_default()[1].post(),
             Kind::Complete => served.handshakes.entry(source).or_default()[1].complete(),
             Kind::Abort => served.handshakes.entry(source).or_default()[1].abort(),
-            Kind::Release => self.note_release(subject, source),
             Kind::Refusal => {
                 let error = Error::from_peer(rank, packet.data);
                 if offset != 0 {
+                    served.state.refused_fetches.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
                     self.refused_fetches.insert((subject, offset), error.clone());
                 }
                 served.state.note_refusal(error);

@@ -5,7 +5,7 @@ use super::outbox::inlined;
 use super::packet::Outgoing;
 use super::{Header, Kind, Protocol, Request};
 use crate::Result;
-use crate::state::{Action, Transfer};
+use crate::state::{Action, Notification, Transfer};
 use transom_channel::Channel;
 
 /// The most answer bytes that one peer may owe. Half a ring, so they seldom have to queue.
@@ -51,19 +51,21 @@ impl Protocol {
         self.try_issue(channel, to, Outgoing::transfer(to.window, transfer), buffer)
     }
 
-    /// Sends a one-element accumulate as a signal, or the notification `header`, at once.
+    /// Sends a notification at once.
     ///
     /// # Safety
-    /// The transfer's origin is readable.
+    /// An update's origin is readable.
     pub unsafe fn try_notify(
         &mut self,
         channel: &Channel,
         to: Destination,
-        notification: Result<&Transfer, Header>,
+        notification: &Notification,
     ) -> Result<Option<Request>> {
         let packet = match notification {
-            Ok(transfer) => Outgoing::transfer(to.window, transfer).into_signal(),
-            Err(header) => Outgoing::new(header, 0, &[]),
+            Notification::Update(transfer) => Outgoing::transfer(to.window, transfer).into_signal(),
+            &Notification::Counter(index) => {
+                Outgoing::new(Header::new(Kind::Notify, to.window, index as u64), 0, &[])
+            }
         };
         let issued = self.try_issue(channel, to, packet, None);
         self.push_out(channel);

@@ -71,7 +71,6 @@ pub(crate) struct ServedWindow {
     pub remote_locks: FxHashMap<usize, origin_lock::OriginLock>,
     /// The locks that this rank holds on behalf of remote origins.
     granted: FxHashMap<usize, Want>,
-    releases: departure::Releases,
 }
 
 impl ServedWindow {
@@ -133,7 +132,6 @@ impl Protocol {
             handshakes: Default::default(),
             remote_locks: Default::default(),
             granted: Default::default(),
-            releases: Default::default(),
         };
         self.windows.insert(served.state.id, Box::new(served));
     }
@@ -152,22 +150,22 @@ impl Protocol {
         if let Some(served) = self.windows.get(&window) {
             self.failed_windows.insert(window, served.state.failure.get_or_init(|| error).clone());
             self.fetches.cancel(window);
-            self.let_go(window);
         }
     }
 
     /// Poisons a window here and on all its other ranks, and closes it.
     pub fn abandon(&mut self, channel: &Channel, window: u64) -> Option<Box<ServedWindow>> {
         self.poison(window, ErrorKind::Poisoned { rank: channel.rank() }.into());
-        let served = self.close(window)?;
+        let state = self.windows.get(&window)?.state.clone();
         // A rank that only follows another passes the blame on.
-        let first = match served.state.failure.get().map(Error::kind) {
+        let first = match state.failure.get().map(Error::kind) {
             Some(&ErrorKind::Poisoned { rank }) => rank,
             _ => channel.rank(),
         };
         let poison = Header::new(Kind::Poison, window, first as u64);
-        self.tell_others(channel, served.state.group.iter(), poison);
-        Some(served)
+        self.tell_others(channel, state.group.iter(), poison);
+        self.note_left(window, channel.rank(), true);
+        self.close(window)
     }
 
     /// Sends a packet without data to each of `ranks` but this one, at once.

@@ -41,6 +41,8 @@ pub(crate) enum Kind {
     Release,
     /// Its sender is finishing, and will make no other call.
     Finishing,
+    /// Its sender waits to close a failed fence epoch if `offset` is 1, and has closed it if 0.
+    Failing,
     /// Asks only for an answer. Its token is `subject`.
     Flush,
     /// The data for the token `subject`.

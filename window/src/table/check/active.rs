@@ -12,7 +12,7 @@ use crate::error::{ErrorKind, Result};
 use crate::group::Group;
 use crate::kernel::{self, Element, Op};
 use crate::path::{Depth, LocalWindow};
-use crate::table::{Step, TableKind};
+use crate::table::{PscwStep, TableKind};
 use bytemuck::{Pod, Zeroable};
 
 /// A fence copies a window of at most this size, to find its owner's stores at the next fence.
@@ -265,7 +265,7 @@ impl Checker {
         // A post that travels as a packet may have been made and not yet have arrived.
         if promises.no_check && self.inner.kind() == TableKind::Direct {
             for rank in window.ranks_of(targets) {
-                if self.inner.announced(window, rank, Step::Post, false)?.is_none() {
+                if self.inner.announced(window, rank, PscwStep::Post, false)?.is_none() {
                     let detail = format!("rank {rank} has not posted yet");
                     report(
                         window,

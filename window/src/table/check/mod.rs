@@ -26,7 +26,7 @@ pub(crate) use active::Promises;
 pub(crate) use board::Board;
 pub use issue::Rules;
 
-use super::{Grant, Lock, Step, Table, TableKind};
+use super::{Grant, Lock, PscwStep, Table, TableKind};
 use crate::collective::Call;
 use crate::error::{Error, Result};
 use crate::group::Group;
@@ -135,8 +135,8 @@ impl Table for Arc<Checker> {
         self.inner.fail_barrier(window, call, error)
     }
 
-    fn announce(&self, window: &LocalWindow, group: &Group, step: Step) -> Result<()> {
-        if step != Step::Post {
+    fn announce(&self, window: &LocalWindow, group: &Group, step: PscwStep) -> Result<()> {
+        if step != PscwStep::Post {
             self.end_access(window, group)?;
         }
         self.inner.announce(window, group, step)
@@ -146,9 +146,9 @@ impl Table for Arc<Checker> {
         &self,
         window: &LocalWindow,
         rank: usize,
-        step: Step,
+        step: PscwStep,
         waits: bool,
-    ) -> Result<Option<Step>> {
+    ) -> Result<Option<PscwStep>> {
         window.progress().checking.note_communication();
         self.inner.announced(window, rank, step, waits)
     }
