@@ -246,7 +246,7 @@ fn an_error_in_an_epoch_reaches_a_rank_that_waits_inside_it() {
         window.fence(|_| Ok(()))?;
         let other = world.group().include(&[1 - world.rank()])?;
         assert_refused(
-            window.expose(&other, |_| diverged::<()>()),
+            world.allocate::<u8>(1)?.expose(&other, |_| diverged::<()>()),
             ErrorClass::Other,
             &["diverged"],
         );
