@@ -73,7 +73,8 @@ pub fn solve(world: &World, side: usize) -> Result<usize> {
             format!("{} ranks need as many planes, but the cube has {side}", world.size()).into()
         );
     }
-    let (slab, inner) = (Slab::of(world.rank(), world.size(), side), s![1..-1, 1..-1, 1..-1]);
+    let slab = Slab::of(world.rank(), world.size(), side);
+    let inner = s![1..=slab.planes, 1..=side, 1..=side];
     let mut direction = world.allocate::<f64>(slab.padded().iter().product())?;
 
     // The right-hand side is made from a known solution.

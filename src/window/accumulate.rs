@@ -223,9 +223,10 @@ impl<'env, T: Plain, K> Epoch<'env, T, K> {
         new: T,
     ) -> Result<T> {
         let (at, mut old) = (at.displacement(), T::zeroed());
-        // SAFETY: `fetch_blocking` outlasts the fetch.
-        self.raw
-            .fetch_blocking(|_| unsafe { self.start_swap(rank, at, expected, new, &mut old) })?;
+        self.raw.fetch_blocking(|_| {
+            // SAFETY: `fetch_blocking` outlasts the fetch.
+            unsafe { self.start_swap(rank, at, expected, new, &mut old) }
+        })?;
         Ok(old)
     }
 

@@ -178,8 +178,8 @@ impl<'env, T: Plain, K> Epoch<'env, T, K> {
     ) -> Result<R> {
         let mut value = None;
         // SAFETY: `fetch_all` completes or cancels every fetch, and `'batch` outlasts this call.
-        self.raw
-            .fetch_all(|_| body(unsafe { Epoch::of(self) }).map(|result| value = Some(result)))?;
+        let batch = unsafe { Epoch::of(self) };
+        self.raw.fetch_all(|_| body(batch).map(|result| value = Some(result)))?;
         Ok(value.expect("the body has run"))
     }
 }

@@ -76,7 +76,7 @@ impl<'a> Trial<'a> {
         let mut ranks: Vec<usize> = ranks.into_iter().collect();
         ranks.sort_unstable();
         ranks.dedup();
-        Ok(self.communicator.group().include(&ranks)?)
+        self.communicator.group().include(&ranks)
     }
 
     /// Whether this rank shares a node with `rank` of the communicator.
