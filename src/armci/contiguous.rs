@@ -20,10 +20,11 @@ impl Armci {
     pub fn get<T: Plain>(&self, from: GlobalPtr<T>, to: &mut [T]) -> Result<()> {
         let directory = self.directory.borrow();
         let place = directory.resolve(from, to.len())?;
-        place.entry.window.get(
-            place.rank,
-            place.displacement,
-            bytemuck::cast_slice_mut::<T, u8>(to),
+        let (address, len) = (to.as_mut_ptr().cast(), size_of_val(to));
+        // SAFETY: any bytes are a `T`, and nothing writes to the slice once the wait has ended.
+        place.raw().fetch_blocking(
+            #[inline(always)]
+            |window| unsafe { window.get_bytes(address, len, place.rank, place.displacement) },
         )
     }
 
@@ -105,9 +106,12 @@ impl Armci {
         let mut old = T::zeroed();
         let (from, to) = ((&raw const value).cast(), (&raw mut old).cast());
         // SAFETY: both are elements of this type, and nothing writes to `old` once the wait has ended.
-        place.raw().fetch_blocking(|window| unsafe {
-            window.fetch_and_op(from, to, T::ELEMENT, op, place.rank, place.displacement)
-        })?;
+        place.raw().fetch_blocking(
+            #[inline(always)]
+            |window| unsafe {
+                window.fetch_and_op(from, to, T::ELEMENT, op, place.rank, place.displacement)
+            },
+        )?;
         Ok(old)
     }
 

@@ -2,6 +2,7 @@
 //! a window, and remembers which windows a fence has to flush.
 
 use std::cell::{Cell, RefCell};
+use std::ptr::NonNull;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -32,6 +33,8 @@ impl Slice {
 #[repr(align(64))]
 pub(super) struct Entry {
     id: u64,
+    /// That of `window`, two loads closer.
+    raw: NonNull<raw::Window>,
     pub window: Arc<Window>,
     /// By rank in the window, from `first_member` on.
     slices: Box<[Slice]>,
@@ -41,6 +44,9 @@ pub(super) struct Entry {
     /// Whether a slice may be unfenced.
     needs_flush: Cell<bool>,
 }
+
+// SAFETY: `raw` only borrows from `window`, which is `Send` and `Sync`.
+unsafe impl Send for Entry {}
 
 /// A range that has been checked to lie in a slice.
 #[derive(Clone, Copy)]
@@ -55,7 +61,8 @@ pub(super) struct Place<'a> {
 impl<'a> Place<'a> {
     #[inline(always)]
     pub fn raw(self) -> &'a raw::Window {
-        window::raw(&self.entry.window)
+        // SAFETY: the raw window lies on the heap for as long as the entry keeps `window`.
+        unsafe { self.entry.raw.as_ref() }
     }
 
     #[inline(always)]
@@ -66,7 +73,7 @@ impl<'a> Place<'a> {
     /// Completes this rank's operations on the slice.
     #[inline]
     pub fn flush(self) -> Result<()> {
-        self.entry.window.flush(self.rank)
+        self.raw().flush(self.rank)
     }
 }
 
@@ -108,7 +115,8 @@ impl Directory {
         displacement: usize,
     ) {
         let needs_flush = Cell::new(false);
-        let entry = Entry { id, window, slices, first_member, displacement, needs_flush };
+        let raw = NonNull::from(window::raw(&window));
+        let entry = Entry { id, raw, window, slices, first_member, displacement, needs_flush };
         match &mut self.slots[slot_of(id)] {
             slot @ None => *slot = Some(entry),
             Some(_) => _ = self.overflow.insert(id, entry),
@@ -183,10 +191,10 @@ impl Directory {
     pub fn fence_all(&self) -> Result<()> {
         let (mut unfenced, mut outcome) = (self.unfenced.borrow_mut(), Ok(()));
         while let Some(start) = unfenced.pop() {
-            let entry = self.unlist(start)?.entry;
+            let place = self.unlist(start)?;
             // A lost window does not keep the others from being completed.
-            if entry.needs_flush.take() {
-                outcome = outcome.and(entry.window.flush_all());
+            if place.entry.needs_flush.take() {
+                outcome = outcome.and(place.raw().flush_all());
             }
         }
         outcome

@@ -52,8 +52,16 @@ impl<T: Plain> Motion<T> for Put<'_, T> {
 
     #[inline(always)]
     fn run(&self, local: usize, len: usize, place: Place, _: &mut Fetches) -> Result<()> {
-        let bytes: &[u8] = bytemuck::cast_slice(&self.0[local..][..len]);
-        place.entry.window.put(place.rank, place.displacement, bytes)
+        let from = &self.0[local..][..len];
+        // SAFETY: the slice is readable, and a put is done with it when the call returns.
+        unsafe {
+            place.raw().put_bytes(
+                from.as_ptr().cast(),
+                size_of_val(from),
+                place.rank,
+                place.displacement,
+            )
+        }
     }
 
     #[inline]

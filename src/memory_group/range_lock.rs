@@ -216,7 +216,10 @@ impl RangeLocks {
     fn read<T: Pod>(&self, to: &mut [T], owner: usize, at: usize) -> Result<()> {
         let (address, len) = (to.as_mut_ptr().cast(), size_of_val(to));
         // SAFETY: any bytes are a `T`, and nothing writes to the slice once the wait has ended.
-        self.tables().fetch_blocking(|tables| unsafe { tables.get_bytes(address, len, owner, at) })
+        self.tables().fetch_blocking(
+            #[inline(always)]
+            |tables| unsafe { tables.get_bytes(address, len, owner, at) },
+        )
     }
 
     #[inline(always)]

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut, Range};
 
 use super::MemoryGroup;
 use super::layout::Span;
-use crate::raw::ErrorClass;
+use crate::raw::{ErrorClass, Request};
 use crate::{Error, Plain, Result};
 
 /// Buffers that are not in use. It grows to the most regions that were ever out at once.
@@ -122,20 +122,29 @@ impl<T: Plain> Region<'_, T> {
     /// Asks all owners at once, and then waits for them.
     #[inline(always)]
     fn fetch(&mut self) -> Result<()> {
-        let (data, span) = (&self.group.data, self.span);
-        let mut rest = &mut self.buffer[..span.len()];
-        match span.pieces().next() {
-            Some(piece) if piece.in_region.len() == span.len() => {
-                data.get(piece.rank, piece.in_part, rest)
-            }
-            _ => data.batch(|batch| {
-                span.pieces().try_for_each(|piece| {
-                    let into = rest
-                        .split_off_mut(..piece.in_region.len())
-                        .expect("the pieces fill the span");
-                    batch.get_deferred(piece.rank, piece.in_part, into).map(drop)
-                })
-            }),
+        let (buffer, span) = (self.buffer.as_mut_ptr(), self.span);
+        // SAFETY: no epoch changes. The pieces lie in the buffer, any bytes are a `T`, and nothing
+        // writes to it once the wait has ended.
+        unsafe {
+            self.group.data.raw().fetch_blocking(
+                #[inline(always)]
+                |data| {
+                    let mut is_under_way = false;
+                    for piece in span.pieces() {
+                        let (to, len) = (
+                            buffer.add(piece.in_region.start),
+                            piece.in_region.len() * size_of::<T>(),
+                        );
+                        is_under_way |= !data
+                            .get_bytes(to.cast(), len, piece.rank, piece.in_part)?
+                            .is_known_done();
+                    }
+                    if is_under_way {
+                        data.finish_fetches()?;
+                    }
+                    Ok(Request::DONE)
+                },
+            )
         }
     }
 }

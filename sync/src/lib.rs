@@ -40,7 +40,7 @@ pub use liveness::Liveness;
 pub use lock::{Gate, Holders, LockTable, TargetLock, Want};
 pub use order::{after_signal, before_signal, flush_stores};
 pub use pollers::Pollers;
-pub use queue_lock::{Awaited, Link, Peers};
+pub use queue_lock::{Awaited, Link, Peers, Tail};
 pub use ring::Ring;
 pub use set_once::SetOnce;
 pub use slice::SliceLock;

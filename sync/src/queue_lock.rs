@@ -9,8 +9,8 @@
 //! | 30 | the rank in front has handed the lock over | that rank |
 //! | 31 | a thread of this rank holds the lock or waits for it | this rank |
 //!
-//! Other ranks add to a link only while its owner is in the queue, and the owner changes it only
-//! while it is not. So the owner's atomics and the peers' need not be atomic against each other.
+//! Other ranks add to a link only while its owner waits for that, and the owner changes it only
+//! at other times. So the owner's atomics and the peers' need not be atomic against each other.
 
 use crate::primitives::{AtomicU32, Ordering};
 
@@ -46,10 +46,29 @@ pub enum Awaited {
     Behind,
 }
 
+/// The tail, where all ranks reach it by loads and stores.
+#[derive(Debug, Default)]
+#[repr(transparent)]
+pub struct Tail(AtomicU32);
+
+impl Tail {
+    /// [`Peers::swap_tail`].
+    #[inline]
+    pub fn swap(&self, new: u32) -> u32 {
+        self.0.swap(new, Ordering::AcqRel) // [queue-lock]
+    }
+
+    /// [`Peers::replace_tail`].
+    #[inline]
+    pub fn replace(&self, expected: u32, new: u32) -> bool {
+        self.0.compare_exchange(expected, new, Ordering::AcqRel, Ordering::Relaxed).is_ok() // [queue-lock]
+    }
+}
+
 /// One rank's place in the queue of one lock.
 #[derive(Debug, Default)]
 #[repr(transparent)]
-pub struct Link(pub(crate) AtomicU32);
+pub struct Link(AtomicU32);
 
 impl Link {
     /// Waits for the lock and takes it.
@@ -92,6 +111,12 @@ impl Link {
         let granted = peers.add_to_link((self.read() & NEXT) as usize - 1, GRANTED);
         self.vacate();
         granted
+    }
+
+    /// [`Peers::add_to_link`] without the wake-up, where all ranks reach the link by loads and stores.
+    #[inline]
+    pub fn add(&self, value: u32) {
+        self.0.fetch_add(value, Ordering::Release); // [queue-lock]
     }
 
     /// Whether a thread of this rank holds the lock or waits for it.

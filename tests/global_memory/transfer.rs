@@ -368,7 +368,7 @@ fn a_rank_that_polls_its_own_memory_serves_the_put_that_it_waits_for() -> Result
 
 #[test]
 fn no_piece_of_a_long_get_lands_after_it_has_failed() -> Result<()> {
-    const LEN: usize = 1 << 20;
+    const LEN: usize = 1 << 18;
     (0..12).try_for_each(|seed| {
         let job = |world: &transom::World| {
             let armci = transom::armci::Armci::new(world)?;

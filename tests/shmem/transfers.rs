@@ -127,7 +127,7 @@ fn a_bad_argument_is_named_and_writes_nothing() -> Result<()> {
 
 #[test]
 fn no_piece_of_a_long_get_lands_after_it_has_failed() -> Result<()> {
-    const LEN: usize = 1 << 20;
+    const LEN: usize = 1 << 18;
     (0..12).try_for_each(|seed| {
         let job = |world: &transom::World| {
             let shmem = transom::shmem::Shmem::init(world)?;

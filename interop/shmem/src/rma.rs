@@ -35,7 +35,7 @@ pub fn local<T>(address: *const T, len: usize) -> *mut [T] {
 }
 
 #[inline(never)]
-unsafe extern "C" fn transfer<const PUT: bool, const BLOCKING: bool>(
+unsafe extern "C" fn transfer<const PUT: bool, const BLOCKING: bool, const IS_DEFAULT: bool>(
     dest: *mut u8,
     source: *const u8,
     size: usize,
@@ -43,6 +43,8 @@ unsafe extern "C" fn transfer<const PUT: bool, const BLOCKING: bool>(
     ctx: Ctx,
     routine: Routine,
 ) {
+    // As a constant, the default context costs no look-up.
+    let ctx = if IS_DEFAULT { Ctx::DEFAULT } else { ctx };
     let (symmetric, pe) = (if PUT { dest } else { source }, pe as usize);
     access(routine, ctx, symmetric, size, |theirs| match (PUT, BLOCKING) {
         (true, true) => theirs.put(0, &*local(source, size), pe),
@@ -52,20 +54,29 @@ unsafe extern "C" fn transfer<const PUT: bool, const BLOCKING: bool>(
     })
 }
 
-#[inline(never)]
-unsafe extern "C" fn put_one<T: Pod>(
-    dest: *mut T,
-    value: T,
-    pe: c_int,
-    ctx: Ctx,
-    routine: Routine,
-) {
-    access(routine, ctx, dest, 1, |dest| dest.put_one(0, value, pe as usize))
+/// Inlined into each typed routine, where the default context is a constant.
+#[inline(always)]
+unsafe fn put_one<T: Pod>(dest: *mut T, value: T, pe: c_int, ctx: Ctx, routine: Routine) {
+    access(
+        routine,
+        ctx,
+        dest,
+        1,
+        #[inline(always)]
+        |dest| dest.put_one(0, value, pe as usize),
+    )
 }
 
-#[inline(never)]
-unsafe extern "C" fn get_one<T: Pod>(source: *const T, pe: c_int, ctx: Ctx, routine: Routine) -> T {
-    access(routine, ctx, source, 1, |source| source.get_one(0, pe as usize))
+#[inline(always)]
+unsafe fn get_one<T: Pod>(source: *const T, pe: c_int, ctx: Ctx, routine: Routine) -> T {
+    access(
+        routine,
+        ctx,
+        source,
+        1,
+        #[inline(always)]
+        |source| source.get_one(0, pe as usize),
+    )
 }
 
 /// The signal's address, value and operation.
@@ -136,19 +147,22 @@ unsafe fn quiet_pes(pes: *const c_int, count: usize, ctx: Ctx, routine: Routine)
 /// The contiguous routines `{before}put{after}` and so on, for elements of `$size` bytes.
 macro_rules! contiguous {
     ($before:expr, $after:expr, $size:expr) => {
-        transfer!(transfer::<true, true>, [$before, "put", $after], $size);
-        transfer!(transfer::<false, true>, [$before, "get", $after], $size);
-        transfer!(transfer::<true, false>, [$before, "put", $after, "_nbi"], $size);
-        transfer!(transfer::<false, false>, [$before, "get", $after, "_nbi"], $size);
+        transfer!(true, true, [$before, "put", $after], $size);
+        transfer!(false, true, [$before, "get", $after], $size);
+        transfer!(true, false, [$before, "put", $after, "_nbi"], $size);
+        transfer!(false, false, [$before, "get", $after, "_nbi"], $size);
         signalling!([$before, "put", $after, "_signal"], $size);
         signalling!([$before, "put", $after, "_signal_nbi"], $size);
     };
 }
 
 macro_rules! transfer {
-    ($how:expr, $name:tt, $size:expr) => {
+    ($put:literal, $blocking:literal, $name:tt, $size:expr) => {
         export_twins!($name |routine, ctx, dest: *mut u8, source: *const u8, count: usize, pe: c_int| {
-            $how(dest, source, count.saturating_mul($size), pe, ctx, routine)
+            match ctx == Ctx::DEFAULT {
+                true => transfer::<$put, $blocking, true>(dest, source, count.saturating_mul($size), pe, ctx, routine),
+                false => transfer::<$put, $blocking, false>(dest, source, count.saturating_mul($size), pe, ctx, routine),
+            }
         });
     };
 }

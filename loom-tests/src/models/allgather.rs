@@ -53,3 +53,14 @@ fn the_memory_is_reused_only_after_everyone_has_released_it() {
         }
     });
 }
+
+#[test]
+fn some_rank_finds_that_it_came_last() {
+    Model::of(2).run_then(
+        |ranks: &[Rank; 2], me| {
+            let step = ranks[me].contributions.publish(Step::default(), |_| ());
+            ranks[1 - me].contributions.read(step).is_some()
+        },
+        |_, came_last| assert!(came_last.contains(&true)),
+    );
+}

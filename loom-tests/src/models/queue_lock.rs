@@ -1,13 +1,12 @@
-//! The queue lock. The tail and the additions have the orderings that the window's atomics give.
+//! The queue lock. A window's atomics, which it uses between nodes, order at least as much as these.
 
 use crate::harness::{Memory, Model, spin_until};
-use crate::primitives::{AtomicU32, Ordering};
-use crate::queue_lock::{Awaited, Link, Peers};
+use crate::queue_lock::{Awaited, Link, Peers, Tail};
 use std::convert::Infallible;
 
 #[derive(Default)]
 struct Lock {
-    tail: AtomicU32,
+    tail: Tail,
     links: [Link; 3],
     guarded: Memory,
 }
@@ -22,16 +21,16 @@ impl Peers for Rank<'_> {
     }
 
     fn swap_tail(&self, new: u32) -> Result<u32, Infallible> {
-        Ok(self.0.tail.swap(new, Ordering::AcqRel))
+        Ok(self.0.tail.swap(new))
     }
 
     fn replace_tail(&self, expected: u32, new: u32) -> Result<bool, Infallible> {
-        Ok(self.0.tail.compare_exchange(expected, new, Ordering::AcqRel, Ordering::Acquire).is_ok())
+        Ok(self.0.tail.replace(expected, new))
     }
 
     fn add_to_link(&self, rank: usize, value: u32) -> Result<(), Infallible> {
         assert!(self.0.links[rank].is_occupied(), "the link's owner is not in the queue");
-        self.0.links[rank].0.fetch_add(value, Ordering::Release);
+        self.0.links[rank].add(value);
         Ok(())
     }
 
@@ -55,7 +54,7 @@ fn increment(lock: &Lock, rank: usize, only_tries: bool) -> usize {
 
 fn is_free_and_has_counted(lock: &Lock, increments: Vec<usize>) {
     assert_eq!(lock.guarded.read(), increments.iter().sum());
-    assert_eq!(lock.tail.load(Ordering::Relaxed), 0);
+    assert_eq!(lock.tail.swap(0), 0);
     assert!(!lock.links.iter().any(Link::is_occupied));
 }
 

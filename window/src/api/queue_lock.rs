@@ -4,7 +4,8 @@ use super::{Signal, Window};
 use crate::error::{Error, ErrorClass, Result};
 use crate::kernel::{Element, Op};
 use crate::progress::Wait;
-use transom_sync::{Awaited, Link, Peers};
+use crate::table::TableKind;
+use transom_sync::{Awaited, Link, Peers, Tail};
 
 /// A lock that one thread of a window's ranks holds at a time, on any nodes. Waiters are served in
 /// the order of their arrival, and each waits on its own memory.
@@ -17,6 +18,8 @@ pub struct QueueLock<'w> {
     displacement: usize,
     home: usize,
     link: &'w Link,
+    /// The tail, if every rank uses the processor's atomics on the words, and none the window's.
+    tail: Option<&'w Tail>,
 }
 
 impl Window {
@@ -28,21 +31,26 @@ impl Window {
     /// The window's memory stays valid while the lock is used.
     #[inline]
     pub unsafe fn queue_lock(&self, displacement: usize, home: usize) -> Result<QueueLock<'_>> {
-        #[cold]
-        fn refuse(window: &Window, displacement: usize) -> Error {
-            let size = window.size();
-            let message = format!(
-                "a queue lock needs an aligned word of the window, but displacement {displacement} \
-                 names none among its {size} bytes"
-            );
-            Error::new(ErrorClass::RmaRange, message)
-        }
-        let offset = displacement.saturating_mul(self.unit());
-        let word = self.base().wrapping_add(offset).cast::<u64>();
-        if offset.saturating_add(size_of::<u64>()) > self.size() || !word.is_aligned() {
-            return Err(refuse(self, displacement));
-        }
-        Ok(QueueLock { window: self, displacement, home, link: &*word.cast::<Link>().add(1) })
+        let word = self
+            .word_of(self.rank(), displacement)
+            .ok_or_else(|| no_word(self.rank(), displacement))?;
+        let tail = match self.table() == TableKind::Direct && self.is_mapped(home) {
+            true => {
+                Some(self.word_of(home, displacement).ok_or_else(|| no_word(home, displacement))?)
+            }
+            false => None,
+        };
+        let (link, tail) = (&*word.cast::<Link>().add(1), tail.map(|tail| &*tail.cast::<Tail>()));
+        Ok(QueueLock { window: self, displacement, home, link, tail })
+    }
+
+    /// The aligned word at `displacement` of a rank whose memory is mapped here, if there is one.
+    #[inline]
+    fn word_of(&self, rank: usize, displacement: usize) -> Option<*mut u64> {
+        let member = self.state().member(rank)?;
+        let offset = displacement.checked_mul(member.unit)?;
+        let word = member.base.wrapping_add(offset).cast::<u64>();
+        (offset.checked_add(size_of::<u64>())? <= member.size && word.is_aligned()).then_some(word)
     }
 }
 
@@ -77,6 +85,14 @@ impl QueueLock<'_> {
     }
 }
 
+#[cold]
+fn no_word(rank: usize, displacement: usize) -> Error {
+    let message = format!(
+        "a queue lock needs an aligned word, but rank {rank} has none at displacement {displacement}"
+    );
+    Error::new(ErrorClass::RmaRange, message)
+}
+
 struct Words<'w>(QueueLock<'w>);
 
 impl Peers for Words<'_> {
@@ -89,6 +105,9 @@ impl Peers for Words<'_> {
 
     #[inline]
     fn swap_tail(&self, new: u32) -> Result<u32> {
+        if let Some(tail) = self.0.tail {
+            return self.0.window.check().map(|()| tail.swap(new));
+        }
         let (QueueLock { window, displacement, home, .. }, mut old) = (self.0, 0);
         let (new, to) = ((&raw const new).cast(), (&raw mut old).cast());
         // SAFETY: both are `u32`s, and nothing writes to `old` once the wait has ended.
@@ -100,6 +119,9 @@ impl Peers for Words<'_> {
 
     #[inline]
     fn replace_tail(&self, expected: u32, new: u32) -> Result<bool> {
+        if let Some(tail) = self.0.tail {
+            return self.0.window.check().map(|()| tail.replace(expected, new));
+        }
         let (QueueLock { window, displacement, home, .. }, mut old) = (self.0, 0_u32);
         let [new, test] = [&raw const new, &raw const expected].map(<*const u32>::cast);
         let to = (&raw mut old).cast();
@@ -111,9 +133,18 @@ impl Peers for Words<'_> {
     }
 
     fn add_to_link(&self, rank: usize, value: u32) -> Result<()> {
+        let QueueLock { window, displacement, tail, .. } = self.0;
+        if let Some(member) = tail.and_then(|_| window.state().member(rank)) {
+            let word =
+                window.word_of(rank, displacement).ok_or_else(|| no_word(rank, displacement))?;
+            // SAFETY: the word is aligned and mapped, and its second half is that rank's link.
+            unsafe { &*word.cast::<Link>().add(1) }.add(value);
+            member.doorbell().ring();
+            return Ok(());
+        }
         // A link never overflows, so the tail beside it stays as it is.
         let value = bytemuck::must_cast([0, value]);
-        self.0.window.notify(rank, Signal::Add { displacement: self.0.displacement, value })
+        window.notify(rank, Signal::Add { displacement, value })
     }
 
     fn wait(&self, whom: Awaited, is_ready: impl Fn() -> bool) -> Result<()> {

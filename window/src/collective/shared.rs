@@ -12,6 +12,7 @@ use crate::error::{Error, ErrorClass, Result};
 use crate::kernel::racing_copy;
 use crate::progress::{Look, Progress, Wait};
 use crate::state::WindowState;
+use bytemuck::Zeroable;
 use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 use std::ptr::{NonNull, slice_from_raw_parts};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
@@ -21,7 +22,7 @@ use transom_sync::{Contributions, Counter, Doorbell, Line, Step};
 /// The most data in a slot, which then fills 4 KiB.
 pub(super) const SHORT: usize = 4096 - size_of::<u64>() - size_of::<Header>();
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Zeroable)]
 #[repr(C)]
 struct Header {
     signature: Signature,
@@ -30,6 +31,7 @@ struct Header {
     room: usize,
 }
 
+#[derive(Zeroable)]
 #[repr(C)]
 struct Contribution {
     header: Header,
@@ -49,13 +51,15 @@ pub(super) struct Block {
     progress: Arc<Progress>,
     mapping: Attached,
     size: usize,
-    own: Mutex<OwnState>,
+    own: Box<Mutex<OwnState>>,
     /// On the first rank, where the block goes when it is dropped, and its address.
     owner: Option<(Retired, usize)>,
 }
 
 struct OwnState {
     step: Cell<Step>,
+    /// A copy of this rank's contribution to that step.
+    contribution: UnsafeCell<Contribution>,
     /// Why a step was cut short. Peers may still be in the one before, so no other can follow it.
     failure: OnceCell<Error>,
     /// The blocks that each rank's last two buffers lay in, since the next ones mostly do too.
@@ -85,8 +89,13 @@ impl Block {
         };
         let owner = own.map(|own| (retired.clone(), own.as_ptr().expose_provenance()));
         let mappings = (0..size).map(|_| Default::default()).collect();
-        let own =
-            Mutex::new(OwnState { step: Cell::default(), failure: OnceCell::new(), mappings });
+        let contribution = UnsafeCell::new(Contribution::zeroed());
+        let own = Box::new(Mutex::new(OwnState {
+            step: Cell::default(),
+            contribution,
+            failure: OnceCell::new(),
+            mappings,
+        }));
         Ok(Some(Self { progress: progress.clone(), mapping, size, own, owner }))
     }
 
@@ -291,7 +300,10 @@ impl<'a> Steps<'a> {
 
     #[inline]
     fn contribution(&self, rank: usize) -> &Contribution {
-        let slot = self.slots[rank].read(self.own.step.get()).expect("the step is complete");
+        let slot = match rank == self.ranks.rank {
+            true => &self.own.contribution,
+            false => self.slots[rank].read(self.own.step.get()).expect("the step is complete"),
+        };
         // SAFETY: its owner writes it again only after this rank has published another step, and
         // no caller keeps the reference that long.
         unsafe { &*slot.get() }
@@ -303,11 +315,18 @@ impl<'a> Steps<'a> {
     /// The pieces are readable, and fit in a slot.
     #[inline(always)]
     unsafe fn step(&self, header: Header, pieces: &[*const [u8]]) -> Result<bool> {
-        let step = self.slots[self.ranks.rank].publish(self.own.step.get(), |slot| {
+        // The slot is written from the copy, so both are the same even if a peer writes the pieces.
+        let (own, len) = (&self.own.contribution, pieces.iter().map(|piece| piece.len()).sum());
+        (*own.get()).header = header;
+        concatenate((&raw mut (*own.get()).data).cast(), pieces);
+        self.own.step.set(self.slots[self.ranks.rank].publish(self.own.step.get(), |slot| {
             (*slot.get()).header = header;
-            concatenate((&raw mut (*slot.get()).data).cast(), pieces);
-        });
-        self.own.step.set(step);
+            racing_copy(
+                (&raw mut (*slot.get()).data).cast(),
+                (&raw const (*own.get()).data).cast(),
+                len,
+            );
+        }));
         self.complete(header.signature)
     }
 
@@ -328,7 +347,9 @@ impl<'a> Steps<'a> {
     fn await_all(&self, step: Step, signature: Signature) -> Result<()> {
         let (progress, group, next) = (self.progress(), &self.ranks.group, Cell::new(0));
         let is_complete = || {
-            while self.slots.get(next.get()).is_some_and(|slots| slots.read(step).is_some()) {
+            let has_arrived =
+                |slots: &RankSlots| next.get() == self.ranks.rank || slots.read(step).is_some();
+            while self.slots.get(next.get()).is_some_and(has_arrived) {
                 next.set(next.get() + 1);
             }
             next.get() == self.slots.len()
