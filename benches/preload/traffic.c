@@ -1,5 +1,5 @@
 /* How long the host's own messages take while their sender or receiver waits or polls in a one-sided call. Each row
- * is to be read against `barrier`. A host alone may never move them, so a loop ends after a second, as WRONG. */
+ * is to be read against `barrier`. A host alone may never move them, so a loop gives up after 0.2 s, as WRONG. */
 #include "timing.h"
 
 enum { DOUBLES = 2 << 20, EAGER_MESSAGES = 2000 };
@@ -27,13 +27,17 @@ static void in_wait(void) {
 static void in_test(void) {
     if (rank == 1) return in_wait();
     MPI_Win_post(other, 0, window);
-    for (int done = 0; !done;) MPI_Win_test(window, &done);
+    double end = node_clock() + 0.2;
+    for (int k = 1, done = 0; !done; k++) {
+        MPI_Win_test(window, &done), late |= k % 1024 == 0 && node_clock() > end;
+        if (late) MPI_Iprobe(1, 1, MPI_COMM_WORLD, &(int){0}, MPI_STATUS_IGNORE);
+    }
 }
 
 static void polling(int64_t (*read_flag)(void)) {
     round_number++;
     if (rank == 1) MPI_Accumulate(&round_number, 1, MPI_INT64_T, 0, 0, 1, MPI_INT64_T, MPI_REPLACE, window), MPI_Win_flush(0, window);
-    double end = node_clock() + 1;
+    double end = node_clock() + 0.2;
     for (long k = 1; rank == 0 && !late && read_flag() != round_number; k++) late = k % 1024 == 0 && node_clock() > end;
 }
 

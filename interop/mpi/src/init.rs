@@ -138,7 +138,9 @@ unsafe fn start(settings: Settings, world_rank: c_int) {
              `transom preload --share-heap` makes a window over the heap direct",
         ),
         _ if settings.route == Route::Messages || ProgressHook::is_supported() => None,
-        // A target that waits in the host would be served only by waking a thread.
+        // Without a hook, a target that waits in the host is served by waking a thread. That beats
+        // Intel MPI's own windows, and not those of an older MPICH.
+        _ if library::find(c"I_MPI_Check_image_status").is_some() => None,
         _ => Some(
             "it would be generic, and that library has no progress hook; \
              `transom preload --share-heap` makes a window over the heap direct",

@@ -6,6 +6,7 @@ mod engine;
 mod goodbye;
 mod helper;
 mod host_frames;
+mod host_traffic;
 mod poll;
 mod request;
 mod wait;

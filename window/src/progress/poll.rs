@@ -66,6 +66,7 @@ pub(crate) struct Progress {
     /// Rises whenever serving finds work.
     activity: Line<AtomicU64>,
     countdowns: [Line<Countdown>; COUNTDOWNS],
+    host_traffic: super::host_traffic::HostTraffic,
     protocol: SpinLock<Protocol>,
     /// The buffer for the host's frames. Only its holder sends or receives through the host.
     pub(super) host_frame: SpinLock<Vec<u8>>,
@@ -103,6 +104,7 @@ impl Progress {
             yielding: YieldPolicy::new(),
             next_death_watch: AtomicU64::new(0),
             activity: Line::default(),
+            host_traffic: Default::default(),
             countdowns: std::array::from_fn(|_| Line::default()),
             protocol: SpinLock::new(protocol),
             host_frame: SpinLock::default(),
@@ -251,7 +253,12 @@ impl Progress {
         // A call that has waited for another node has asked the host already.
         if self.host_polls.load(Relaxed) == countdown.host_polls.load(Relaxed) {
             self.poll();
-            self.channel.host().progress();
+            let host = self.channel.host();
+            // Where cores are short, a host's progress yields, and so its time says nothing.
+            match host.needs_progress() && !self.channel.oversubscribed() {
+                true => self.host_traffic.drive(|| host.progress()),
+                false => host.progress(),
+            }
         }
         countdown.host_polls.store(self.host_polls.load(Relaxed), Relaxed);
         self.drop_unneeded();

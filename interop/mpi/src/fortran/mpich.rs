@@ -1,8 +1,8 @@
 //! MPICH's bindings reach attributes and callbacks through these functions of its C library.
 
 use crate::interpose::Call;
-use crate::window::errhandler;
-use crate::window::keyval::{self, Value};
+use crate::window::keyval::{self, Callback, Value};
+use crate::window::{Slot, errhandler};
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 use transom_mpi_host::sys::*;
@@ -29,18 +29,24 @@ export!(["MPII_Win_set_attr"], (win: MPI_Win, key: c_int, value: MPI_Aint, kind:
     let host = || host!("MPII_Win_set_attr", (win: MPI_Win, key: c_int, value: MPI_Aint, kind: c_int));
     Call::new("MPI_Win_set_attr", host).on(win, |window| match kind {
         POINTER => window.attributes.set(key, Value::Pointer(value as usize)),
-        _ => window.attributes.set(key, Value::Integer(Box::new(value))),
+        _ => window.attributes.set(key, Value::Integer(Arc::new(value))),
     })
 });
 
 export!(["MPII_Keyval_set_proxy"], (key: c_int, copy: *const c_void, proxy: DeleteProxy) -> () {
     host!("MPII_Keyval_set_proxy", (key: c_int, copy: *const c_void, proxy: DeleteProxy));
     // This fails for the keyvals of communicators and datatypes, which are the host's alone.
-    let _ = keyval::set_caller(key, Arc::new(move |delete, slot, key, value| {
-        let kind = if matches!(value, Value::Pointer(_)) { POINTER } else { ADDRESS_INTEGER };
-        proxy(delete.function, slot.handle(), key, kind, value.for_fortran(), delete.extra_state)
-    }));
+    let _ = keyval::set_caller(key, call_through_proxy, proxy as usize);
 });
+
+fn call_through_proxy(delete: &Callback, slot: Slot, key: c_int, value: &Value) -> c_int {
+    let kind = if matches!(value, Value::Pointer(_)) { POINTER } else { ADDRESS_INTEGER };
+    // SAFETY: `MPII_Keyval_set_proxy` was given a function of this type, for this keyval.
+    unsafe {
+        let proxy = std::mem::transmute::<usize, DeleteProxy>(delete.proxy);
+        proxy(delete.function, slot.handle(), key, kind, value.for_fortran(), delete.extra_state)
+    }
+}
 
 export!(["MPIX_Win_create_errhandler_x", "PMPIX_Win_create_errhandler_x"],
         (function: Handler, destructor: *const c_void, state: usize, handler: *mut MPI_Errhandler) -> c_int {

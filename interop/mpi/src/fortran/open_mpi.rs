@@ -68,13 +68,13 @@ binding!("win_get_attr" "WIN_GET_ATTR" (win: *const MPI_Fint, key: *const MPI_Fi
 });
 
 binding!("win_set_attr" "WIN_SET_ATTR" (win: *const MPI_Fint, key: *const MPI_Fint, value: *const MPI_Aint) |host| {
-    on_window("MPI_Win_set_attr", *win, host, |window| window.attributes.set(*key, Value::Integer(Box::new(*value))))
+    on_window("MPI_Win_set_attr", *win, host, |window| window.attributes.set(*key, Value::Integer(Arc::new(*value))))
 });
 
 binding!("win_create_keyval" "WIN_CREATE_KEYVAL" (copy: usize, delete: usize, key: *mut MPI_Fint, state: *const MPI_Aint) |host| {
     let code = host();
     if code == MPI_SUCCESS {
-        keyval::register(*key, Callback { function: delete, extra_state: *state as usize, call: Arc::new(call_fortran) });
+        keyval::register(*key, Callback { function: delete, extra_state: *state as usize, call: call_fortran, proxy: 0 });
     }
     code
 });

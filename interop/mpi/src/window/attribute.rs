@@ -5,7 +5,6 @@ use super::keyval::{self, Value};
 use crate::failure::{Outcome, output};
 use crate::lock::Lock;
 use std::ffi::{c_int, c_void};
-use std::sync::Arc;
 use transom_mpi_host::sys::*;
 use transom_window::{self as raw, Flavor};
 
@@ -18,7 +17,7 @@ pub(crate) struct Attributes {
     flavor: c_int,
     model: c_int,
     /// In the order in which they were set. Never locked while a callback runs.
-    own: Lock<Vec<(c_int, Arc<Value>)>>,
+    own: Lock<Vec<(c_int, Value)>>,
 }
 
 /// An attribute as C sees it, and as Fortran does.
@@ -42,7 +41,7 @@ impl Attributes {
         }
     }
 
-    fn own(&self, key: c_int) -> Option<Arc<Value>> {
+    fn own(&self, key: c_int) -> Option<Value> {
         self.own.lock().iter().find(|entry| entry.0 == key).map(|entry| entry.1.clone())
     }
 
@@ -64,10 +63,10 @@ impl Attributes {
             MPI_WIN_DISP_UNIT => integer(&self.unit),
             MPI_WIN_CREATE_FLAVOR => integer(&self.flavor),
             MPI_WIN_MODEL => integer(&self.model),
-            _ => {
-                keyval::check(key)?;
-                self.own(key).map(|value| (value.for_c(), value.for_fortran()))
-            }
+            _ => match self.own(key) {
+                Some(value) => Some((value.for_c(), value.for_fortran())),
+                None => keyval::check(key).map(|()| None)?,
+            },
         };
         flag.write(found.is_some().into());
         if let Some(found) = found {
@@ -77,20 +76,25 @@ impl Attributes {
     }
 
     pub(crate) fn set(&self, key: c_int, value: Value) -> Outcome {
-        keyval::retain(key)?;
-        if let Err(failure) = self.delete(key) {
-            return keyval::release(key).and(Err(failure));
+        // The new attribute takes over the old one's reference to the keyval.
+        if !self.remove(key)? {
+            keyval::retain(key)?;
         }
-        self.own.lock().push((key, Arc::new(value)));
+        self.own.lock().push((key, value));
         Ok(())
     }
 
-    /// If the callback fails, the attribute stays.
     pub(super) fn delete(&self, key: c_int) -> Outcome {
-        let Some(value) = self.own(key) else { return keyval::check(key) };
+        if self.remove(key)? { keyval::release(key) } else { keyval::check(key) }
+    }
+
+    /// Says whether there was such an attribute. If its callback fails, it stays.
+    #[inline]
+    fn remove(&self, key: c_int) -> Outcome<bool> {
+        let Some(value) = self.own(key) else { return Ok(false) };
         keyval::delete(key, self.slot, &value)?;
-        let removed = self.own.lock().extract_if(.., |entry| Arc::ptr_eq(&entry.1, &value)).count();
-        if removed == 0 { Ok(()) } else { keyval::release(key) }
+        let mut own = self.own.lock();
+        Ok(own.iter().position(|entry| entry.0 == key).map(|index| own.remove(index)).is_some())
     }
 
     /// Newest first.

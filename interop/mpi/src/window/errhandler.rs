@@ -1,7 +1,7 @@
 //! Error handlers of windows. The host makes each one, and this module remembers its function.
 
 use super::handle::Slot;
-use crate::failure::{Failure, Outcome, is_fatal};
+use crate::failure::{Failure, Outcome, is_fatal, is_logging};
 use crate::handle_cache::{ExtraReferences, Handle, HandleMap};
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
@@ -38,6 +38,9 @@ impl Errhandler {
     }
 
     pub(super) fn set(&self, handler: MPI_Errhandler) -> Outcome {
+        if handler == self.get() {
+            return Ok(());
+        }
         // SAFETY: the handle is a constant.
         let is_predefined = is_fatal(handler) || handler == unsafe { MPI_ERRORS_RETURN };
         if !is_predefined && FUNCTIONS.get(handler).is_none() {
@@ -49,15 +52,28 @@ impl Errhandler {
 
     /// Gives a failure to the handler, and the code to return if that comes back.
     pub(super) fn raise(&self, slot: Slot, call: &str, failure: Failure) -> c_int {
-        let handler = self.get();
-        if is_fatal(handler) {
+        if is_fatal(self.get()) {
             failure.abort(call);
         }
         let code = failure.log(call);
-        if let Some(function) = FUNCTIONS.get(handler) {
+        self.call_function(slot, code);
+        code
+    }
+
+    /// `MPI_Win_call_errhandler`, which needs no text unless someone is to read it.
+    pub(super) fn raise_code(&self, slot: Slot, call: &str, code: c_int) {
+        if is_fatal(self.get()) || is_logging() {
+            let failure = Failure::new(code, format_args!("the program raised error {code}"));
+            self.raise(slot, call, failure);
+        } else {
+            self.call_function(slot, code);
+        }
+    }
+
+    fn call_function(&self, slot: Slot, code: c_int) {
+        if let Some(function) = FUNCTIONS.get(self.get()) {
             function(slot, code);
         }
-        code
     }
 }
 

@@ -6,19 +6,20 @@
 use super::handle::Slot;
 use crate::failure::{Failure, Outcome};
 use crate::lock::Lock;
-use std::collections::BTreeMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 use transom_mpi_host::sys::*;
 
 /// An attribute's value. C sees one that Fortran has set as a pointer to an integer.
+#[derive(Clone)]
 pub(crate) enum Value {
     Pointer(usize),
     #[cfg_attr(
         mpi_abi = "standard",
         expect(dead_code, reason = "that ABI has no Fortran bindings")
     )]
-    Integer(Box<MPI_Aint>),
+    Integer(Arc<MPI_Aint>),
 }
 
 impl Value {
@@ -38,15 +39,21 @@ impl Value {
 }
 
 /// How to call the program's delete function.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Callback {
     pub(crate) function: usize,
     pub(crate) extra_state: usize,
     /// Calls it in its own language.
     pub(crate) call: Caller,
+    /// A function of the host's for `call` to go through, or zero.
+    #[cfg_attr(
+        not(mpi_abi = "mpich"),
+        expect(dead_code, reason = "only MPICH's bindings have one")
+    )]
+    pub(crate) proxy: usize,
 }
 
-pub(crate) type Caller = Arc<dyn Fn(&Callback, Slot, c_int, &Value) -> c_int + Send + Sync>;
+pub(crate) type Caller = fn(&Callback, Slot, c_int, &Value) -> c_int;
 
 struct Keyval {
     delete: Callback,
@@ -54,13 +61,14 @@ struct Keyval {
     freed: bool,
 }
 
-static KEYVALS: Lock<BTreeMap<c_int, Keyval>> = Lock::new(BTreeMap::new());
+static KEYVALS: Lock<FxHashMap<c_int, Keyval>> = Lock::new(FxHashMap::with_hasher(FxBuildHasher));
 
 pub(crate) fn register(key: c_int, delete: Callback) {
     KEYVALS.lock().insert(key, Keyval { delete, attributes: 0, freed: false });
 }
 
 /// Changes a keyval, and has the host free it if nothing needs it any more.
+#[inline]
 fn update<R>(key: c_int, change: impl FnOnce(&mut Keyval) -> R) -> Outcome<R> {
     let mut keyvals = KEYVALS.lock();
     let Some(keyval) = keyvals.get_mut(&key) else {
@@ -80,8 +88,8 @@ fn update<R>(key: c_int, change: impl FnOnce(&mut Keyval) -> R) -> Outcome<R> {
 }
 
 #[cfg(mpi_abi = "mpich")]
-pub(crate) fn set_caller(key: c_int, call: Caller) -> Outcome {
-    update(key, |keyval| keyval.delete.call = call)
+pub(crate) fn set_caller(key: c_int, call: Caller, proxy: usize) -> Outcome {
+    update(key, |keyval| (keyval.delete.call, keyval.delete.proxy) = (call, proxy))
 }
 
 pub(super) fn check(key: c_int) -> Outcome {
@@ -99,7 +107,7 @@ pub(super) fn release(key: c_int) -> Outcome {
 
 /// Calls the delete function with no lock held, since it may call MPI.
 pub(super) fn delete(key: c_int, slot: Slot, value: &Value) -> Outcome {
-    let delete = update(key, |keyval| keyval.delete.clone())?;
+    let delete = update(key, |keyval| keyval.delete)?;
     match if delete.function == 0 { MPI_SUCCESS } else { (delete.call)(&delete, slot, key, value) }
     {
         MPI_SUCCESS => Ok(()),
@@ -123,7 +131,7 @@ replace! {
     fn Win_create_keyval(copy: *const c_void, delete: *const c_void, key: *mut c_int, extra_state: *mut c_void) |call| {
         let code = call.host();
         if code == MPI_SUCCESS {
-            register(*key, Callback { function: delete as usize, extra_state: extra_state as usize, call: Arc::new(call_c) });
+            register(*key, Callback { function: delete as usize, extra_state: extra_state as usize, call: call_c, proxy: 0 });
         }
         code
     }

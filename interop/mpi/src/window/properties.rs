@@ -83,7 +83,7 @@ replace! {
 
     fn Win_call_errhandler(win: MPI_Win, code: c_int) |call| {
         call.on(win, |window| {
-            window.raise(call.name, Failure::new(code, format_args!("the program raised error {code}")));
+            window.errhandler.raise_code(window.slot, call.name, code);
             Ok(())
         })
     }
