@@ -9,10 +9,25 @@ use crate::request::hand_out;
 use crate::transfer::{self, Local, Remote};
 use crate::window::Window;
 use std::ffi::{c_int, c_void};
+use std::hint::black_box;
 use transom_mpi_host::sys::*;
 use transom_window::{Op, Request};
 
+impl Local {
+    /// A copy that the compiler keeps apart, so that only the path that passes it on stores it.
+    #[inline(always)]
+    fn copy(self) -> Self {
+        Self(black_box(self.0), self.1, self.2)
+    }
+}
+
 impl Remote {
+    /// As [`Local::copy`].
+    #[inline(always)]
+    fn copy(self) -> Self {
+        Self(black_box(self.0), self.1, self.2, self.3)
+    }
+
     /// The type of which both sides have the same count, if nothing else needs a look.
     #[inline(always)]
     fn matches(self, local: Local) -> Option<MPI_Datatype> {
@@ -33,7 +48,7 @@ impl Remote {
 #[inline(always)]
 unsafe fn put(window: &Window, origin: Local, target: Remote) -> Outcome<Request> {
     let Some(size) = target.matches(origin).and_then(cached_size) else {
-        return transfer::put(&window.raw, origin, target);
+        return transfer::put(&window.raw, origin.copy(), target.copy());
     };
     let (rank, displacement, count) = target.place();
     window.raw.put_bytes(origin.0.cast(), count * size, rank, displacement)?;
@@ -43,7 +58,7 @@ unsafe fn put(window: &Window, origin: Local, target: Remote) -> Outcome<Request
 #[inline(always)]
 unsafe fn get(window: &Window, origin: Local, target: Remote) -> Outcome<Request> {
     let Some(size) = target.matches(origin).and_then(cached_size) else {
-        return transfer::get(&window.raw, origin, target);
+        return transfer::get(&window.raw, origin.copy(), target.copy());
     };
     let (rank, displacement, count) = target.place();
     Ok(window.raw.get_bytes(origin.0.cast_mut().cast(), count * size, rank, displacement)?)
@@ -64,7 +79,7 @@ unsafe fn accumulate(
         window.raw.accumulate_elements(origin.0.cast(), count, element, op, rank, displacement)?;
         return Ok(Request::DONE);
     }
-    transfer::accumulate(&window.raw, origin, None, target, op)
+    transfer::accumulate(&window.raw, origin.copy(), None, target.copy(), op)
 }
 
 #[inline(always)]
@@ -89,7 +104,7 @@ unsafe fn get_accumulate(
             _ => raw.get_accumulate_elements(from, to, count, element, op, rank, displacement),
         }?);
     }
-    transfer::accumulate(raw, origin, Some(result), target, op)
+    transfer::accumulate(raw, origin.copy(), Some(result.copy()), target.copy(), op)
 }
 
 #[inline(always)]
@@ -104,7 +119,7 @@ unsafe fn compare_and_swap(
         Some(element) if element.can_compare_and_swap() && !new.is_null() && !old.is_null() => {
             (element, target.0 as usize, target.1 as usize)
         }
-        _ => match transfer::check_swap([new, old, result.0], target)? {
+        _ => match transfer::check_swap([new, old, result.0], target.copy())? {
             Some(checked) => checked,
             None => return Ok(()),
         },

@@ -56,8 +56,7 @@ pub unsafe fn add(id: Id, engine: Engine, host: Arc<MpiHost>) {
     }
     let running = Running { engine, host };
     let polled = running.clone();
-    // SAFETY: the caller's promise.
-    let install = || unsafe { ProgressHook::install(move || polled.poll()) };
+    let install = || ProgressHook::install(move || polled.poll());
     // Local peers are served without this rank's help.
     let hook = spans_nodes.then(install).flatten();
     engines().insert(id, (running, hook));

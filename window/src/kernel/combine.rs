@@ -110,6 +110,12 @@ impl<A: Value, B: Value> Value for Pair<A, B> {
 /// An operation on values of type `T`.
 pub(super) trait Combine<T> {
     fn combine(target: T, origin: T) -> T;
+
+    /// Whether the result is known to be the target, which then need not be stored.
+    #[inline(always)]
+    fn keeps(_target: T, _origin: T) -> bool {
+        false
+    }
 }
 
 macro_rules! operations {
@@ -145,14 +151,29 @@ operations! {
     ComplexProduct<T: [Add<Output = T> + Sub<Output = T> + Mul<Output = T>]>(a, b: Pair<T, T>) {
         Pair(a.0 * b.0 - a.1 * b.1, a.0 * b.1 + a.1 * b.0)
     }
-    MinLoc<V: [PartialOrd], I: [PartialOrd]>(a, b: Pair<V, I>) {
-        a.or_if(b, (b.0 < a.0) | ((b.0 == a.0) & (b.1 < a.1)))
-    }
-    MaxLoc<V: [PartialOrd], I: [PartialOrd]>(a, b: Pair<V, I>) {
-        a.or_if(b, (b.0 > a.0) | ((b.0 == a.0) & (b.1 < a.1)))
-    }
     Replace<T: [Value]>(_a, b: T) { b }
 }
+
+macro_rules! locating {
+    ($($name:ident: $beats:tt),+) => {$(
+        pub(super) struct $name;
+
+        impl<V: Copy + PartialOrd, I: Copy + PartialOrd> Combine<Pair<V, I>> for $name {
+            #[inline(always)]
+            fn combine(a: Pair<V, I>, b: Pair<V, I>) -> Pair<V, I> {
+                a.or_if(b, !Self::keeps(a, b))
+            }
+
+            #[inline(always)]
+            fn keeps(a: Pair<V, I>, b: Pair<V, I>) -> bool {
+                let wins = (b.0 $beats a.0) | ((b.0 == a.0) & (b.1 < a.1));
+                !wins
+            }
+        }
+    )+};
+}
+
+locating!(MinLoc: <, MaxLoc: >);
 
 #[inline(always)]
 fn is_true<T: From<bool> + PartialEq>(value: Wrapping<T>) -> bool {

@@ -20,7 +20,7 @@ const BULK: usize = 20 << 10;
 /// mutable one covers `from`, except through a cell or as the source of these pointers.
 #[inline(always)]
 pub unsafe fn racing_copy(to: *mut u8, from: *const u8, len: usize) {
-    // SAFETY: the caller's promise; each word is as long as the ranges.
+    // SAFETY: the ranges are valid, and each word is as long as the ranges.
     unsafe {
         if len == 8 {
             u64::load(from).store(to);
@@ -42,13 +42,10 @@ pub(crate) use racing_copy as copy;
 /// As for [`copy`], for each pair of blocks.
 #[inline(always)]
 pub(crate) unsafe fn copy_blocks(to: Strided, from: Strided, len: usize, count: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if count == 1 {
-            copy(to.address, from.address, len);
-        } else {
-            copy_several(to, from, len, count);
-        }
+    if count == 1 {
+        copy(to.address, from.address, len);
+    } else {
+        copy_several(to, from, len, count);
     }
 }
 
@@ -58,14 +55,11 @@ pub(crate) unsafe fn copy_blocks(to: Strided, from: Strided, len: usize, count: 
 /// Both are readable for `len` bytes.
 #[inline(always)]
 pub(crate) unsafe fn equal(a: *const u8, b: *const u8, len: usize) -> bool {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match len {
-            8 => u64::load(a) == u64::load(b),
-            4 => u32::load(a) == u32::load(b),
-            2 => u16::load(a) == u16::load(b),
-            _ => (0..len).all(|at| u8::load(a.add(at)) == u8::load(b.add(at))),
-        }
+    match len {
+        8 => u64::load(a) == u64::load(b),
+        4 => u32::load(a) == u32::load(b),
+        2 => u16::load(a) == u16::load(b),
+        _ => (0..len).all(|at| u8::load(a.add(at)) == u8::load(b.add(at))),
     }
 }
 
@@ -76,7 +70,7 @@ unsafe fn copy_several(to: Strided, from: Strided, len: usize, count: usize) {
             for_each_small_block(to, from, count, |to, from| $copy(to, from, len))
         };
     }
-    // SAFETY: the caller's promise; each method gets the lengths that it is for.
+    // SAFETY: the ranges are valid, and each method gets the lengths that it is for.
     unsafe {
         match len {
             8 => each!(copy_word::<u64>),
@@ -129,8 +123,7 @@ unsafe fn copy_short(to: *mut u8, from: *const u8, len: usize) {
 
 unsafe fn copy_long(to: *mut u8, from: *const u8, len: usize) {
     let block = |address| Strided { address, stride: 0 };
-    // SAFETY: the caller's promise.
-    unsafe { run::<LongCopy>(block(to), block(from.cast_mut()), len, 1) }
+    run::<LongCopy>(block(to), block(from.cast_mut()), len, 1)
 }
 
 /// Copies the first of blocks longer than [`SHORT`]. With no loop over blocks it needs no stack.
@@ -140,7 +133,7 @@ impl Kernel for LongCopy {
     #[inline(always)]
     unsafe fn run<W: Word, Narrow: Word>(to: Strided, from: Strided, len: usize, count: usize) {
         let (to, from, width) = (to.address, from.address, size_of::<W>());
-        // SAFETY: the caller's promise; each method gets the lengths that it is for.
+        // SAFETY: the ranges are valid, and each method gets the lengths that it is for.
         unsafe {
             if len <= 2 * width {
                 copy_ends::<W, 1>(to, from, len);
@@ -174,10 +167,7 @@ impl Kernel for LongCopies {
             from,
             count,
             #[inline(always)]
-            // SAFETY: the caller's promise.
-            |to, from| unsafe {
-                LongCopy::run::<W, Narrow>(block(to), block(from.cast_mut()), len, count)
-            },
+            |to, from| LongCopy::run::<W, Narrow>(block(to), block(from.cast_mut()), len, count),
         );
     }
 }

@@ -63,7 +63,7 @@ pub(super) unsafe fn run<K: Kernel>(to: Strided, from: Strided, len: usize, coun
     let set = BEST.load(Relaxed);
     #[cfg(test)]
     let set = if FORCED.get() == 0 { set } else { FORCED.get() };
-    // SAFETY: the caller's promise; the processor has the set.
+    // SAFETY: the ranges are valid, and the processor has the set.
     unsafe {
         #[cfg(target_arch = "x86_64")]
         if set == InstructionSet::Avx2 as u8 {
@@ -83,26 +83,22 @@ pub(super) unsafe fn run<K: Kernel>(to: Strided, from: Strided, len: usize, coun
 #[inline(never)]
 unsafe fn first<K: Kernel>(to: Strided, from: Strided, len: usize, count: usize) {
     BEST.store(InstructionSet::best() as u8, Relaxed);
-    // SAFETY: the caller's promise.
-    unsafe { run::<K>(to, from, len, count) }
+    run::<K>(to, from, len, count)
 }
 
 #[inline(never)]
 unsafe fn baseline<K: Kernel>(to: Strided, from: Strided, len: usize, count: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { K::run::<Vector, Vector>(to, from, len, count) }
+    K::run::<Vector, Vector>(to, from, len, count)
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx2")]
 unsafe fn avx2<K: Kernel>(to: Strided, from: Strided, len: usize, count: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { K::run::<std::arch::x86_64::__m256i, super::racing::AvxVector>(to, from, len, count) }
+    K::run::<std::arch::x86_64::__m256i, super::racing::AvxVector>(to, from, len, count)
 }
 
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx512vbmi2,avx512dq,avx512vl")]
 unsafe fn avx512<K: Kernel>(to: Strided, from: Strided, len: usize, count: usize) {
-    // SAFETY: the caller's promise.
-    unsafe { K::run::<std::arch::x86_64::__m512i, super::racing::AvxVector>(to, from, len, count) }
+    K::run::<std::arch::x86_64::__m512i, super::racing::AvxVector>(to, from, len, count)
 }

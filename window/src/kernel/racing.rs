@@ -32,14 +32,12 @@ pub(super) trait Word: Copy {
 
     #[inline(always)]
     unsafe fn load(from: *const u8) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe { Self::load_at::<0>(from) }
+        Self::load_at::<0>(from)
     }
 
     #[inline(always)]
     unsafe fn store(self, to: *mut u8) {
-        // SAFETY: the caller's promise.
-        unsafe { self.store_at::<0>(to) }
+        self.store_at::<0>(to)
     }
 }
 

@@ -13,15 +13,12 @@ use super::{Element, Op, Strided, copy, copy_blocks, for_each_block};
 /// Both are valid for `element.size()` bytes, and `op` allows `element`.
 #[inline(always)]
 pub(crate) unsafe fn reduce_one(element: Element, op: Op, to: *mut u8, from: *const u8) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match (op, element) {
-            (Op::Sum, Element::I64 | Element::U64) => one::<U64, Sum>(to, from),
-            (Op::Sum, Element::F64) => one::<f64, Sum>(to, from),
-            (Op::NoOp, _) => {}
-            (Op::Replace, _) if element != Element::ShortInt => copy(to, from, element.size()),
-            _ => (TABLE[element as usize][op as usize].one)(to, from),
-        }
+    match (op, element) {
+        (Op::Sum, Element::I64 | Element::U64) => one::<U64, Sum>(to, from),
+        (Op::Sum, Element::F64) => one::<f64, Sum>(to, from),
+        (Op::NoOp, _) => {}
+        (Op::Replace, _) if element != Element::ShortInt => copy(to, from, element.size()),
+        _ => (TABLE[element as usize][op as usize].one)(to, from),
     }
 }
 
@@ -40,8 +37,7 @@ pub(crate) unsafe fn reduce_blocks(
     count: usize,
 ) {
     debug_assert!(len.is_multiple_of(element.size()));
-    // SAFETY: the caller's promise.
-    unsafe { (TABLE[element as usize][op as usize].blocks)(to, from, len, count) }
+    (TABLE[element as usize][op as usize].blocks)(to, from, len, count)
 }
 
 /// What does one operation on one type, for a single element and for blocks.
@@ -75,18 +71,17 @@ static TABLE: [[Reduction; Op::ALL.len()]; Element::ALL.len()] = {
 
 #[inline(always)]
 unsafe fn one<T: Value, C: Combine<T>>(to: *mut u8, from: *const u8) {
-    // SAFETY: the caller's promise.
-    unsafe { C::combine(T::read(to), T::read(from)).write(to) }
+    let (target, origin) = (T::read(to), T::read(from));
+    if !C::keeps(target, origin) {
+        C::combine(target, origin).write(to);
+    }
 }
 
 unsafe fn blocks<T: Value, C: Combine<T>>(to: Strided, from: Strided, len: usize, count: usize) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if const { T::IN_VECTORS } && len > T::SIZE {
-            run::<InVectors<T, C>>(to, from, len, count);
-        } else {
-            one_by_one::<T, C>(to, from, len, count);
-        }
+    if const { T::IN_VECTORS } && len > T::SIZE {
+        run::<InVectors<T, C>>(to, from, len, count);
+    } else {
+        one_by_one::<T, C>(to, from, len, count);
     }
 }
 
@@ -97,15 +92,12 @@ unsafe fn one_by_one<T: Value, C: Combine<T>>(
     len: usize,
     count: usize,
 ) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        if len == T::SIZE {
-            for_each_block(to, from, count, |to, from| one::<T, C>(to, from));
-        } else {
-            for_each_block(to, from, count, |to, from| {
-                Block::new(to, from, len).reduce_values::<T, C>()
-            });
-        }
+    if len == T::SIZE {
+        for_each_block(to, from, count, |to, from| one::<T, C>(to, from));
+    } else {
+        for_each_block(to, from, count, |to, from| {
+            Block::new(to, from, len).reduce_values::<T, C>()
+        });
     }
 }
 

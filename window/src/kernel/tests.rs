@@ -237,7 +237,7 @@ fn every_allowed_reduction_matches_the_model_and_spares_gaps_and_padding() {
                 let mut actual = before.clone();
                 let to = blocks(&mut actual, to_start, (len + gap) as isize);
                 let from = blocks(&mut from, from_start, -(len as isize));
-                // SAFETY: as above.
+                // SAFETY: the blocks lie inside the buffers that were just filled.
                 unsafe { reduce_blocks(element, op, to, from, len, count) };
                 assert!(actual == expected, "{op:?} on {count} x {items} {element:?} with {set:?}");
             }

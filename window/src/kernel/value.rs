@@ -12,7 +12,7 @@ use super::racing_copy;
 #[inline(always)]
 pub unsafe fn racing_read<T: Pod>(from: *const T) -> T {
     let from = from.cast();
-    // SAFETY: the caller's promise; each word is as long as the value.
+    // SAFETY: the ranges are valid, and each word is as long as the value.
     unsafe {
         match size_of::<T>() {
             1 => cast(u8::load(from)),
@@ -35,7 +35,7 @@ pub unsafe fn racing_read<T: Pod>(from: *const T) -> T {
 #[inline(always)]
 pub unsafe fn racing_write<T: Pod>(to: *mut T, value: T) {
     let to = to.cast();
-    // SAFETY: the caller's promise; each word is as long as the value.
+    // SAFETY: the ranges are valid, and each word is as long as the value.
     unsafe {
         match size_of::<T>() {
             1 => cast::<T, u8>(value).store(to),

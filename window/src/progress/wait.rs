@@ -154,10 +154,13 @@ impl Progress {
         let mut watch = DeadlockWatch::default();
         loop {
             let host_is_busy = host.needs_progress();
-            let is_slow = is_oversubscribed | is_try | host_is_busy | self.channel.spans_nodes();
+            let is_slow = is_oversubscribed | is_try | self.channel.spans_nodes();
             for _ in 0..if is_slow { 1 } else { LOOKS_A_TURN } {
-                if !self.poll() {
-                    std::hint::spin_loop();
+                match self.poll() {
+                    // A round of the host's moves one message, so the rest of a turn would slow it.
+                    _ if host_is_busy && !is_slow => host.progress(),
+                    true => {}
+                    false => std::hint::spin_loop(),
                 }
                 if look(Look::Quick)? {
                     return Ok(true);
