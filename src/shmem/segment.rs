@@ -225,10 +225,10 @@ impl Segments {
         self.iter().filter_map(|segment| segment.window.as_deref())
     }
 
-    /// Serves all windows until `ready` says yes, or a PE gives up.
+    /// Serves all windows until `ready` says yes, a PE gives up, or all PEs wait for each other.
     #[inline]
     pub fn wait_until(&self, what: &str, ready: impl FnMut() -> bool) -> Result<()> {
-        self.at(0).window().wait_until(what, None, ready).map(drop)
+        self.at(0).window().wait_for_peers(what, ready)
     }
 
     /// Collective.

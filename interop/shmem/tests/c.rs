@@ -158,6 +158,8 @@ fn a_mistake_ends_the_job_and_names_the_routine_and_the_value() {
         ("bad_comparison", "shmem_long_wait_until: 42 is not a SHMEM_CMP_* comparison"),
         ("bad_free", "shmem_free: free was given 0x"),
         ("one_starts_again", "rank 1 ended before the job had started"),
+        ("awaits_a_pe_that_exited", "every rank is waiting for another"),
+        ("different_teams", "every rank is waiting for another"),
         ("mismatch", "this rank called"),
     ] {
         let (status, printed) = run(&program, ROUTES[0], mistake, &[]);

@@ -52,6 +52,7 @@ int main(int argc, char **argv) {
         ON("read_only") shmem_long_p((long *)&constant, 2, 1);
         ON("bad_comparison") shmem_long_wait_until(&word, 42, 0);
         ON("mismatch") shmem_barrier_all();
+        ON("different_teams") shmem_team_sync(SHMEM_TEAM_SHARED), exit(1);
         ON("exit_0") printf("flushed"), shmem_global_exit(0);
         ON("exit_9") printf("flushed"), shmem_global_exit(9);
     }
@@ -64,6 +65,10 @@ int main(int argc, char **argv) {
     }
     ON("returns_early") {
         if (me == 0) return 3;
+        shmem_long_wait_until(&word, SHMEM_CMP_EQ, 1);
+    }
+    ON("awaits_a_pe_that_exited") {
+        if (me == 0) return 0;
         shmem_long_wait_until(&word, SHMEM_CMP_EQ, 1);
     }
     ON("late") usleep(me == 0 ? 600000 : 0);
