@@ -140,7 +140,7 @@ impl<T: Plain> Region<'_, T> {
                             .is_known_done();
                     }
                     if is_under_way {
-                        data.finish_fetches()?;
+                        data.fetch_all(|_| Ok(()))?;
                     }
                     Ok(Request::DONE)
                 },
