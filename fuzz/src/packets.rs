@@ -41,19 +41,19 @@ enum EpochKind {
 
 #[derive(Arbitrary, Debug)]
 enum Step {
-    Put(Place),
-    Get(Place),
-    Accumulate(Place, u8),
-    GetAccumulate(Place, u8),
-    CompareAndSwap(Place),
+    Put(Blocks),
+    Get(Blocks),
+    Accumulate(Blocks, u8),
+    GetAccumulate(Blocks, u8),
+    CompareAndSwap(Blocks),
     Count(u8),
-    Signal(Place),
-    Letter(u8),
+    Signal(Blocks),
+    Message(u8),
 }
 
 /// Strided elements that lie in the window, near one of its ends.
 #[derive(Arbitrary, Debug)]
-struct Place {
+struct Blocks {
     element: u8,
     blocks: u8,
     block: u8,
@@ -64,7 +64,7 @@ struct Place {
     margin: u8,
 }
 
-impl Place {
+impl Blocks {
     fn element(&self) -> Element {
         Element::ALL[usize::from(self.element) % Element::ALL.len()]
     }
@@ -183,7 +183,7 @@ fn run_step(job: &Job, step: &Step) -> Result<()> {
             }
             Step::Signal(place) => window
                 .notify(PEER, Signal::Add { displacement: place.displacement(job, 8), value: 1 }),
-            Step::Letter(len) => {
+            Step::Message(len) => {
                 let world = window.engine().world();
                 world.send(PEER, 0, &vec![7; usize::from(*len).pow(2)])?;
                 world.receive(None, None).map(drop)

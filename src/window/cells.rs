@@ -138,8 +138,7 @@ impl<T: Plain> Cells<T> {
     /// No rank or thread writes it while the slice lives.
     #[inline]
     pub unsafe fn as_slice(&self) -> &[T] {
-        // SAFETY: the caller's promise.
-        unsafe { slice::from_raw_parts(self.as_ptr(), self.len()) }
+        slice::from_raw_parts(self.as_ptr(), self.len())
     }
 
     /// The memory as a plain mutable slice, to compute on in place. Local.
@@ -149,8 +148,7 @@ impl<T: Plain> Cells<T> {
     #[inline]
     #[allow(clippy::mut_from_ref, reason = "the cells are `UnsafeCell`s")]
     pub unsafe fn as_mut_slice(&self) -> &mut [T] {
-        // SAFETY: the caller's promise.
-        unsafe { slice::from_raw_parts_mut(self.as_ptr(), self.len()) }
+        slice::from_raw_parts_mut(self.as_ptr(), self.len())
     }
 }
 

@@ -26,7 +26,7 @@ pub struct Ring<'a> {
 
 // SAFETY: the queue gives each frame's bytes to one thread at a time.
 unsafe impl Send for Ring<'_> {}
-// SAFETY: as for `Send`.
+// SAFETY: a frame's bytes are reached only by the thread that the queue has given them to.
 unsafe impl Sync for Ring<'_> {}
 
 impl<'a> Ring<'a> {
@@ -41,7 +41,7 @@ impl<'a> Ring<'a> {
     /// `base` is aligned to 128 and has [`BYTES`](Self::BYTES) bytes that stay mapped for `'a`,
     /// began as zeros, and are touched only through such views.
     pub unsafe fn at(base: NonNull<u8>) -> Self {
-        // SAFETY: the caller's promise; zeros are an empty ring.
+        // SAFETY: the memory is aligned and stays mapped, and zeros are an empty ring.
         Self { shared: unsafe { base.cast().as_ref() }, seen_head: AtomicU64::new(0) }
     }
 

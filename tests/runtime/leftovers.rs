@@ -128,7 +128,7 @@ fn a_forked_child_can_neither_use_nor_end_the_job() {
             };
             assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
 
-            // SAFETY: as above.
+            // SAFETY: the child takes only the allocator's locks, which the C library resets.
             let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
                 // The memory is not there, so this is an error or a fault.
                 prctl::set_dumpable(false).unwrap();

@@ -19,7 +19,7 @@ pub(crate) struct Link {
 
 // SAFETY: MPI's handles belong to the process, not to a thread.
 unsafe impl Send for Link {}
-// SAFETY: as for `Send`.
+// SAFETY: `&self` only passes those handles to MPI.
 unsafe impl Sync for Link {}
 
 /// Turns an MPI error code into an error with MPI's own text.

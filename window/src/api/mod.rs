@@ -2,6 +2,7 @@
 
 mod attach;
 mod check;
+mod constructors;
 mod contiguous;
 mod create;
 mod datatypes;

@@ -43,7 +43,7 @@ fn stores_and_operations_meet_in_a_noncontiguous_window(t: &Trial) -> Result<()>
         same(w.read(t.next, 0)?, 7)?;
         w.put_words(t.next, 1, &[8])?;
         w.flush(t.next)?;
-        // SAFETY: as above.
+        // SAFETY: the word is aligned, and no rank writes it now.
         same(unsafe { word(1).read_volatile() }, 8)
     })?;
     w.holds(0, &[7, 8, 0])?;

@@ -50,7 +50,7 @@ impl Asserted {
 
 /// The target's side of the checks.
 #[derive(Default)]
-pub(super) struct Exposure {
+pub(super) struct ExposureEpoch {
     /// The fence under way, the one before it, and the last post and start.
     fence: Asserted,
     last_fence: Asserted,
@@ -199,7 +199,7 @@ impl Checker {
 
     fn check_fence(&self, window: &LocalWindow, logs: &[&Log], sums: &[u32]) {
         let needs_same_op = self.pending.lock().needs_same_op;
-        let Exposure { fence, last_fence, copy, .. } = &*self.exposure.lock();
+        let ExposureEpoch { fence, last_fence, copy, .. } = &*self.exposure.lock();
         for (is_asserted, index, name) in [
             (fence.0.no_precede, NO_PRECEDE, "NOPRECEDE"),
             (fence.0.no_succeed, NO_SUCCEED, "NOSUCCEED"),

@@ -44,7 +44,7 @@ pub(crate) struct Checker {
     /// A second end of the window, for the waits on requests, which are given only the engine.
     twin: LocalWindow,
     pending: SpinLock<complete::Pending>,
-    exposure: SpinLock<active::Exposure>,
+    exposure: SpinLock<active::ExposureEpoch>,
 }
 
 impl Checker {
