@@ -77,7 +77,9 @@ fn no_buffer_is_touched_after_an_abandon() {
             let request = fetch_add(window, &to, 0, 0)?;
             window.abandon();
             to.set(77);
-            assert!(window.engine().wait(request).is_err() && window.finish_fetches().is_err());
+            assert!(
+                window.engine().wait(request).is_err() && window.fetch_all(|_| Ok(())).is_err()
+            );
             assert_eq!((to.get(), window.engine().reports().len()), (77, 0));
             Ok(())
         })
