@@ -154,3 +154,21 @@ CASE(profiling_names_reach_the_same_window) {
     CHECK(value == previous);
     PMPI_Win_free(&win);
 }
+
+/* The hosts' own results for these differ, and some run past the shorter side. */
+OWN_CASE(sides_of_different_lengths_move_the_shorter) {
+    for (Kind kind = ALLOC_MEM; kind < KINDS; kind++) {
+        Window w = open_window(kind, 6 * sizeof(int));
+        int values[4] = {1, 2, 3, 4}, got[4] = {0};
+        MPI_Win_lock_all(0, w.win);
+        MPI_Put(values, 4, MPI_INT, next, w.start, 2, MPI_INT, w.win);
+        MPI_Accumulate(values, 4, MPI_INT, next, w.start + 12, 2, MPI_INT, MPI_SUM, w.win);
+        settle(w);
+        MPI_Get(got, 1, MPI_INT, next, w.start, 4, MPI_INT, w.win), MPI_Win_flush(next, w.win);
+        MPI_Get_accumulate(values, 1, MPI_INT, got + 1, 2, MPI_INT, next, w.start + 12, 2, MPI_INT, MPI_SUM, w.win);
+        settle(w);
+        CHECK(memcmp(w.base, (int[]){1, 2, 0, 2, 2, 0}, 24) == 0 && memcmp(got, (int[]){1, 1, 2, 0}, 16) == 0);
+        MPI_Win_unlock_all(w.win);
+        close_window(w);
+    }
+}
