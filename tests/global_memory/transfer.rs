@@ -368,8 +368,9 @@ fn a_rank_that_polls_its_own_memory_serves_the_put_that_it_waits_for() -> Result
 
 #[test]
 fn no_piece_of_a_long_get_lands_after_it_has_failed() -> Result<()> {
-    const LEN: usize = 1 << 18;
-    (0..12).try_for_each(|seed| {
+    // More than the answers that a rank may be owed, so that the get waits for room.
+    const LEN: usize = 1 << 20;
+    (0..4).try_for_each(|seed| {
         let job = |world: &transom::World| {
             let armci = transom::armci::Armci::new(world)?;
             let (array, mut buffer) = (armci.malloc::<u32>(LEN)?, vec![0; LEN]);

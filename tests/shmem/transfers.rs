@@ -127,8 +127,9 @@ fn a_bad_argument_is_named_and_writes_nothing() -> Result<()> {
 
 #[test]
 fn no_piece_of_a_long_get_lands_after_it_has_failed() -> Result<()> {
-    const LEN: usize = 1 << 18;
-    (0..12).try_for_each(|seed| {
+    // More than the answers that a rank may be owed, so that the get waits for room.
+    const LEN: usize = 1 << 20;
+    (0..4).try_for_each(|seed| {
         let job = |world: &transom::World| {
             let shmem = transom::shmem::Shmem::init(world)?;
             let (array, mut buffer) = (shmem.allocate::<u32>(LEN)?, vec![0; LEN]);
