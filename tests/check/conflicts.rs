@@ -154,7 +154,10 @@ fn a_targets_store_conflicts_with_the_operations_of_its_fence_epoch() {
         let value = Cell::new(0);
         job.fenced(|| match job.rank {
             0 => get!(job, value, 1, 4).map(drop),
-            _ => Ok(job.word(4).set(0x0909_0909)),
+            _ => {
+                job.word(4).set(0x0909_0909);
+                Ok(())
+            }
         })?;
         job.expect_one(&["target changed", "bytes 16..20 of rank 1", "get by rank 0"])
     });

@@ -40,9 +40,10 @@ impl Checking {
         static EXIT_HANDLER: Once = Once::new();
         if is_on {
             // Handlers run last first, so this one sees the reports of those that end the engine.
-            // SAFETY: the handler ignores its argument.
-            EXIT_HANDLER
-                .call_once(|| _ = unsafe { on_exit(fail_if_reported, std::ptr::null_mut()) });
+            EXIT_HANDLER.call_once(|| {
+                // SAFETY: the handler ignores its argument.
+                unsafe { on_exit(fail_if_reported, std::ptr::null_mut()) };
+            });
         }
         Self { is_on, ..Self::default() }
     }

@@ -88,6 +88,41 @@ impl Access {
         self.start + self.stride * (self.count - 1) + self.len
     }
 
+    /// Adds it to a list, joined to the last accesses there if they are parts of its operation that
+    /// it continues. The columns of a matrix thus become one access, and so do its rows.
+    #[inline]
+    pub fn join(mut self, list: &mut Vec<Self>) {
+        while let Some(joined) = list.last().and_then(|last| last.followed_by(&self)) {
+            self = joined;
+            list.pop();
+        }
+        list.push(self);
+    }
+
+    #[inline]
+    fn followed_by(&self, next: &Self) -> Option<Self> {
+        if (self.id, self.origin, self.flags) != (next.id, next.origin, next.flags) {
+            return None;
+        }
+        let gap = next.start.checked_sub(self.start)?;
+        let is_parallel =
+            self.count == next.count && (self.count == 1 || self.stride == next.stride);
+        if is_parallel && gap == self.len {
+            return Some(self.at(
+                self.start,
+                self.len + next.len,
+                self.stride as isize,
+                self.count,
+            ));
+        }
+        let stride = if self.count == 1 { gap } else { self.stride };
+        let is_next_block = self.len == next.len
+            && stride > self.len
+            && gap == stride * self.count
+            && (next.count == 1 || next.stride == stride);
+        is_next_block.then_some(Self { stride, count: self.count + next.count, ..*self })
+    }
+
     pub fn blocks(&self) -> impl Iterator<Item = Range<usize>> {
         (0..self.count).map(|index| self.block(index))
     }
@@ -127,7 +162,7 @@ impl Access {
     }
 
     #[inline]
-    fn is_atomic(&self) -> bool {
+    pub fn is_atomic(&self) -> bool {
         self.call >= 2 && self.target != Self::LOCAL
     }
 
@@ -227,6 +262,33 @@ pub(super) fn conflicts(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn joined_accesses_touch_the_bytes_of_their_parts() {
+        let mut random = fastrand::Rng::with_seed(18);
+        let bytes = |list: &[Access]| {
+            list.iter().flat_map(Access::blocks).flatten().collect::<BTreeSet<_>>()
+        };
+        let mut joins = 0;
+        for _ in 0..5_000 {
+            let (mut parts, mut joined, mut first) = (Vec::new(), Vec::new(), 0);
+            for _ in 0..4 {
+                first += random.usize(0..7);
+                let part = Access::zeroed().at(
+                    first,
+                    random.usize(1..3),
+                    random.isize(2..5),
+                    random.usize(1..3),
+                );
+                parts.push(part);
+                part.join(&mut joined);
+            }
+            assert_eq!(bytes(&joined), bytes(&parts));
+            joins += parts.len() - joined.len();
+        }
+        assert!(joins > 1000);
+    }
 
     #[test]
     fn strided_accesses_meet_exactly_where_they_share_a_byte() {

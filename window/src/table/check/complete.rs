@@ -10,7 +10,7 @@ use crate::path::LocalWindow;
 use crate::progress::{Deferring, Wait};
 use crate::spin_lock::{Backoff, Held};
 use crate::wire::Request;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// A search of all incomplete operations costs one credit for each. This many are there at first,
 /// and each operation earns a few, which keeps the time for each operation constant.
@@ -21,6 +21,7 @@ const CREDIT_EARNED: usize = 4;
 const MOST_POLLS: u32 = 4096;
 /// The most accesses that one target is told of for one active epoch.
 const LONGEST_LOG: usize = 1 << 16;
+const MOST_ROOMS: usize = 8;
 
 /// The origin's side of the checks.
 #[derive(Default)]
@@ -34,9 +35,11 @@ pub(super) struct Pending {
     /// Whether a write has taken effect since then.
     pub has_written: bool,
     pub queues: Queues,
-    pub count: usize,
+    count: usize,
+    fetches: usize,
     pub memory: usize,
-    pub published_sites: FxHashSet<u32>,
+    /// How often each site that has been published has been used.
+    pub site_uses: FxHashMap<u32, usize>,
     /// Whether there are operations that no search has seen.
     has_unsearched: bool,
     credit_spent: usize,
@@ -45,6 +48,7 @@ pub(super) struct Pending {
     forwarded: FxHashMap<u32, Request>,
     /// Kept for their capacity.
     pub accesses: Vec<Access>,
+    pub rooms: Vec<Vec<u8>>,
     spare: Vec<Deferred>,
 }
 
@@ -62,6 +66,7 @@ impl Pending {
         }
         (self.count, self.memory) = (self.count + 1, self.memory + operation.cost());
         self.credit_spent = self.credit_spent.saturating_sub(CREDIT_EARNED);
+        self.fetches += usize::from(operation.action().fetches());
         self.has_unsearched = true;
         self.queues.entry(operation.access.target as usize).or_default().push(operation);
         Ok(())
@@ -75,7 +80,10 @@ impl Pending {
         due: Due,
     ) -> Result<Vec<Deferred>> {
         let mut taken = std::mem::take(&mut self.spare);
-        let is_unsearched = self.has_unsearched && self.count > 1;
+        // A search can wait for the first call that takes an operation away, or frees a buffer
+        // that a result may overlap.
+        let may_wait = due != Due::All && self.fetches == 0;
+        let is_unsearched = self.has_unsearched && self.count > 1 && !may_wait;
         let searches_all = is_unsearched && self.credit_spent < FIRST_CREDIT;
         let mut reported = Vec::new();
         if searches_all {
@@ -90,6 +98,7 @@ impl Pending {
             reported = search(window, taken.iter(), &mut self.accesses, self.needs_same_op);
         }
         self.count -= taken.len();
+        self.fetches -= taken.iter().filter(|operation| operation.action().fetches()).count();
         self.memory -= taken.iter().map(Deferred::cost).sum::<usize>();
         for run in taken.chunk_by_mut(|a, b| a.access.target == b.access.target) {
             let has_met_rival = self.withdraw(window, run)?;
@@ -118,7 +127,8 @@ impl Pending {
                     let log = log.get_or_insert_with(|| {
                         std::mem::take(&mut self.queues.entry(rank).or_default().log)
                     });
-                    log.extend(operation.target_accesses().take(LONGEST_LOG - log.len()));
+                    operation.add_target_accesses(log);
+                    log.truncate(LONGEST_LOG);
                 } else if let Some(bytes) = changed {
                     report::changed_target(
                         window,
@@ -163,7 +173,7 @@ fn search<'a>(
 ) -> Vec<u32> {
     let is_pair = |a: &Access, b: &Access| a.id != b.id;
     accesses.clear();
-    operations.clone().for_each(|operation| accesses.extend(operation.target_accesses()));
+    operations.clone().for_each(|operation| operation.add_target_accesses(accesses));
     let mut found = access::conflicts(accesses, needs_same_op, is_pair);
     accesses.clear();
     operations.for_each(|operation| operation.add_local_accesses(accesses));
@@ -227,7 +237,10 @@ impl Checker {
         let mut pending = self.lock_when_idle(window, rank)?;
         // The buffers of a window that has failed are the program's again.
         window.progress().check().and_then(|()| window.state.check())?;
-        let operations = pending.take(window, rank, due)?;
+        let mut operations = pending.take(window, rank, due)?;
+        if operations.is_empty() {
+            pending.spare = std::mem::take(&mut operations);
+        }
         pending.set_busy(&operations, true);
         let batch = Batch { checker: self, operations, forwarded: Vec::new() };
         Ok((batch, pending.polls > MOST_POLLS))
@@ -293,8 +306,14 @@ impl Batch<'_> {
 
 impl Drop for Batch<'_> {
     fn drop(&mut self) {
+        if self.operations.is_empty() {
+            return;
+        }
         let mut pending = self.checker.pending.lock();
         pending.set_busy(&self.operations, false);
+        let rooms = self.operations.iter_mut().filter_map(Deferred::take_room);
+        let wanted = MOST_ROOMS - pending.rooms.len();
+        pending.rooms.extend(rooms.take(wanted));
         self.operations.clear();
         pending.spare = std::mem::take(&mut self.operations);
         let forwarded = &mut pending.forwarded;

@@ -1,7 +1,7 @@
 //! Taking an operation in.
 
 use super::access::Access;
-use super::operation::{Deferred, Epoch};
+use super::operation::{Deferred, Epoch, REUSED};
 use super::queue::Due;
 use super::report::{self, Party};
 use super::{Checker, Site};
@@ -129,6 +129,12 @@ impl Checker {
             operation.visit(|piece| self.inner.transfer(window, rank, piece).map(drop))?;
             return self.complete_if(is_full, window).map(|()| Request::DONE);
         }
+        if action.has_origin()
+            && REUSED.contains(&deferred.bytes())
+            && let Some(room) = pending.rooms.pop()
+        {
+            deferred.reuse(room);
+        }
         deferred.hold(mapped_base(window, rank));
         pending.add(window, deferred)?;
         let is_full = pending.memory > MOST_MEMORY;
@@ -155,7 +161,7 @@ impl Checker {
         }
         match if whole & PASSIVE != 0 { whole } else { window.epochs.towards(&window.state, rank) }
         {
-            EXCLUSIVE => Epoch::Exclusive,
+            EXCLUSIVE => Epoch::Alone,
             ACTIVE => Epoch::Start,
             _ => Epoch::Shared,
         }

@@ -13,6 +13,8 @@ use std::ops::Range;
 const POISON: u8 = 0xf5;
 /// How many bytes are compared at a time, and how many of an operation's target are watched.
 const CHUNK: usize = 4096;
+/// The sizes of the copies whose memory is used again.
+pub(super) const REUSED: Range<usize> = 64 << 10..4 << 20;
 static POISONED: [u8; CHUNK] = [POISON; CHUNK];
 
 /// The kind of epoch that an operation was issued in.
@@ -20,8 +22,10 @@ static POISONED: [u8; CHUNK] = [POISON; CHUNK];
 pub(super) enum Epoch {
     Fence,
     Start,
+    /// A passive epoch, in which the operation is compared with those of other origins.
     Shared,
-    Exclusive,
+    /// One in which it is not.
+    Alone,
 }
 
 pub(super) struct Deferred {
@@ -71,6 +75,19 @@ impl Deferred {
         size_of::<Self>() + self.pieces.len() * size_of::<Transfer>() + self.copies.len()
     }
 
+    /// Makes its copies in `room`. Fresh pages would cost more than the copying does.
+    pub fn reuse(&mut self, room: Vec<u8>) {
+        self.copies = room.into();
+    }
+
+    /// Its room for copies, emptied, if that is worth keeping.
+    pub fn take_room(&mut self) -> Option<Vec<u8>> {
+        self.copies.clear();
+        REUSED
+            .contains(&self.copies.capacity())
+            .then(|| std::mem::take(&mut self.copies).into_vec())
+    }
+
     pub fn is_in_place(&self) -> bool {
         self.pieces[0].result_overlaps_origin()
     }
@@ -80,8 +97,12 @@ impl Deferred {
     /// # Safety
     /// The operation's buffers are valid, and so are its target's bytes if there is a `base`.
     pub unsafe fn hold(&mut self, base: Option<*mut u8>) {
+        let bytes = self.bytes();
         let (action, pieces, copies) = (self.pieces[0].action, &self.pieces, &mut self.copies);
         if action.has_origin() {
+            if bytes > CHUNK {
+                copies.reserve_exact(bytes + CHUNK);
+            }
             pieces.iter().for_each(|piece| append(copies, piece.origin, piece));
         }
         if let Action::CompareSwap(_) = action {
@@ -132,10 +153,11 @@ impl Deferred {
         Some(changed.start - base.addr()..changed.end - base.addr())
     }
 
-    pub fn target_accesses(&self) -> impl Iterator<Item = Access> {
-        self.pieces
-            .iter()
-            .map(|piece| self.access.at(piece.offset, piece.len, piece.stride, piece.count))
+    #[inline]
+    pub fn add_target_accesses(&self, accesses: &mut Vec<Access>) {
+        for piece in &self.pieces {
+            self.access.at(piece.offset, piece.len, piece.stride, piece.count).join(accesses);
+        }
     }
 
     /// Adds its accesses to the buffers that the program must leave alone.
@@ -143,9 +165,10 @@ impl Deferred {
         let mut add = |flags, side: fn(&Transfer) -> Strided| {
             let mut access = self.access;
             (access.target, access.flags) = (Access::LOCAL, flags);
-            accesses.extend(self.pieces.iter().map(|piece| {
-                access.at(side(piece).address.addr(), piece.len, side(piece).stride, piece.count)
-            }));
+            for piece in &self.pieces {
+                let Strided { address, stride } = side(piece);
+                access.at(address.addr(), piece.len, stride, piece.count).join(accesses);
+            }
         };
         if self.is_lent {
             add(0, |piece| piece.origin);

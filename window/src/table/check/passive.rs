@@ -3,7 +3,7 @@
 use super::access::{self, Access};
 use super::board::{Board, Claim};
 use super::complete::Pending;
-use super::operation::Deferred;
+use super::operation::{Deferred, Epoch};
 use super::report::{self, Party};
 use super::{Checker, Site};
 use crate::error::Result;
@@ -14,20 +14,30 @@ use crate::table::{Lock, LockKind};
 /// The most accesses that one origin publishes for one target, so that others have room too.
 const MOST_PUBLISHED: usize = 128;
 
+/// A board costs an accumulate ten times what the accumulate does. So after its first uses, a site
+/// that accumulates goes to the board only now and then.
+const FIRST_USES: usize = 4096;
+const SAMPLING_PERIOD: usize = 61;
+
 impl Pending {
     pub fn publish(&mut self, window: &LocalWindow, operation: &mut Deferred) -> Result<()> {
-        if window.state.members.len() == 1 {
+        let uses = self.use_site(window, Site(operation.access.site))?;
+        let is_skipped = operation.access.is_atomic()
+            && uses > FIRST_USES
+            && !uses.is_multiple_of(SAMPLING_PERIOD);
+        if is_skipped || window.state.members.len() == 1 {
+            operation.epoch = Epoch::Alone;
             return Ok(());
         }
-        self.publish_site(window, Site(operation.access.site))?;
         let rank = operation.access.target as usize;
         let published = &mut self.queues.entry(rank).or_default().published;
         if *published < MOST_PUBLISHED {
+            self.accesses.clear();
+            operation.add_target_accesses(&mut self.accesses);
+            self.accesses.truncate(MOST_PUBLISHED - *published);
+            *published += self.accesses.len();
             let conflicts = Board::with(window, Board::keeper(window, rank), |board| {
-                for access in operation.target_accesses().take(MOST_PUBLISHED - *published) {
-                    board.accesses.add(&[access]);
-                    *published += 1;
-                }
+                board.accesses.add(&self.accesses);
                 board.conflicts
             })?;
             operation.published_at = Some(conflicts);
@@ -35,15 +45,21 @@ impl Pending {
         Ok(())
     }
 
-    fn publish_site(&mut self, window: &LocalWindow, site: Site) -> Result<()> {
-        if self.published_sites.insert(site.0) { Board::publish_site(window, site) } else { Ok(()) }
+    /// Counts a use of a site, and publishes its text at the first.
+    fn use_site(&mut self, window: &LocalWindow, site: Site) -> Result<usize> {
+        let uses = self.site_uses.entry(site.0).or_default();
+        *uses += 1;
+        if *uses == 1 {
+            Board::publish_site(window, site)?;
+        }
+        Ok(*uses)
     }
 
     /// Takes operations on one target off its board, and compares them with what the other origins
     /// have there. True if there has been a conflict on that board in their time.
     pub fn withdraw(&mut self, window: &LocalWindow, run: &[Deferred]) -> Result<bool> {
         let Access { target, origin, .. } = run[0].access;
-        if run[0].epoch != super::operation::Epoch::Shared || window.state.members.len() == 1 {
+        if run.iter().all(|operation| operation.epoch != Epoch::Shared) {
             return Ok(false);
         }
         let published = run.iter().filter(|operation| operation.published_at.is_some());
@@ -66,7 +82,7 @@ impl Pending {
                     is_kept
                 });
                 if !accesses.is_empty() {
-                    run.iter().for_each(|operation| accesses.extend(operation.target_accesses()));
+                    run.iter().for_each(|operation| operation.add_target_accesses(accesses));
                 }
                 let is_pair = |a: &Access, b: &Access| (a.origin == origin) != (b.origin == origin);
                 let found = access::conflicts(accesses, needs_same_op, is_pair);
@@ -96,7 +112,7 @@ impl Checker {
     pub fn claim(&self, window: &LocalWindow, lock: Lock, is_unchecked: bool) -> Result<()> {
         window.progress().checking.note_communication();
         let site = Site::here();
-        self.pending.lock().publish_site(window, site)?;
+        self.pending.lock().use_site(window, site)?;
         let mine = Claim {
             origin: window.ranks.rank() as u32,
             site: site.0,

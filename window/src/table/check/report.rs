@@ -97,6 +97,6 @@ pub(super) fn changed_target(
     place: String,
 ) {
     let bytes = bytes_of(window, access, &bytes);
-    let detail = format!("{bytes}, written by a store or an operation that is unordered with");
+    let detail = format!("{bytes}, written by a store or another operation in the same epoch");
     report(window, "target changed", &detail, &[Party::of(access, place)]);
 }
