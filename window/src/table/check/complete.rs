@@ -60,6 +60,7 @@ pub(super) struct Batch<'a> {
 }
 
 impl Pending {
+    #[inline(always)]
     pub fn add(&mut self, window: &LocalWindow, mut operation: Deferred) -> Result<()> {
         if operation.epoch == Epoch::Shared {
             self.publish(window, &mut operation)?;
@@ -67,12 +68,13 @@ impl Pending {
         (self.count, self.memory) = (self.count + 1, self.memory + operation.cost());
         self.credit_spent = self.credit_spent.saturating_sub(CREDIT_EARNED);
         self.fetches += usize::from(operation.action().fetches());
-        self.has_unsearched = true;
+        self.has_unsearched |= operation.epoch != Epoch::Unsampled;
         self.queues.entry(operation.access.target as usize).or_default().push(operation);
         Ok(())
     }
 
     /// Takes the operations that are due out of their queues, and checks them.
+    #[inline(always)]
     fn take(
         &mut self,
         window: &LocalWindow,
@@ -153,6 +155,7 @@ impl Pending {
     }
 }
 
+#[inline(always)]
 pub(super) fn queues_of(
     queues: &mut Queues,
     rank: Option<usize>,
@@ -184,6 +187,7 @@ fn search<'a>(
     found.iter().flat_map(|found| found.pair.map(|access| access.site)).collect()
 }
 
+#[inline(always)]
 fn release_origin(window: &LocalWindow, operation: &mut Deferred, reported: &[u32]) {
     if std::mem::take(&mut operation.is_lent)
         && !reported.contains(&operation.access.site)
@@ -227,6 +231,7 @@ impl Checker {
     }
 
     /// Also says whether the other operations have waited too long.
+    #[inline(always)]
     pub(super) fn take(
         &self,
         window: &LocalWindow,
@@ -263,6 +268,7 @@ impl Checker {
         }
     }
 
+    #[inline(always)]
     fn lock_if_idle(&self, rank: Option<usize>) -> Option<Held<'_, Pending>> {
         let mut pending = self.pending.lock();
         let is_idle = queues_of(&mut pending.queues, rank).all(|queue| !queue.is_busy);
@@ -279,6 +285,7 @@ impl Checker {
 }
 
 impl Batch<'_> {
+    #[inline(always)]
     pub fn run(mut self, window: &LocalWindow) -> Result<()> {
         for operation in self.operations.iter().filter(|operation| !operation.is_delivered) {
             let (rank, mut last) = (operation.access.target as usize, Request::DONE);

@@ -26,6 +26,8 @@ pub(super) enum Epoch {
     Shared,
     /// One in which it is not.
     Alone,
+    /// One in which it is left out of the sample of a busy site, and starts no search.
+    Unsampled,
 }
 
 pub(super) struct Deferred {
@@ -117,7 +119,9 @@ impl Deferred {
         if let (Some(base), Action::Put | Action::Get) = (base, action) {
             watched(pieces).for_each(|chunk| append(copies, chunk.target(base), &chunk));
         }
-        if is_poisoned(action) {
+        if let Some(len) = word_len(pieces).filter(|_| is_poisoned(action)) {
+            kernel::copy(pieces[0].result.address, POISONED.as_ptr(), len);
+        } else if is_poisoned(action) {
             for chunk in chunks(pieces) {
                 let poison = Strided { address: POISONED.as_ptr().cast_mut(), stride: 0 };
                 kernel::copy_blocks(chunk.result, poison, chunk.len, chunk.count);
@@ -130,6 +134,9 @@ impl Deferred {
     /// # Safety
     /// The origin is still lent.
     pub unsafe fn changed_origin(&self) -> Option<Range<usize>> {
+        if self.is_word(self.pieces[0].origin, &self.copies) {
+            return None;
+        }
         first_change(chunks(&self.pieces), |chunk| chunk.origin, |at| &self.copies[at..])
     }
 
@@ -138,8 +145,16 @@ impl Deferred {
     /// # Safety
     /// The result is still valid.
     pub unsafe fn changed_result(&self) -> Option<Range<usize>> {
-        let chunks = is_poisoned(self.action()).then(|| chunks(&self.pieces))?;
-        first_change(chunks, |chunk| chunk.result, |_| &POISONED)
+        if !is_poisoned(self.action()) || self.is_word(self.pieces[0].result, &POISONED) {
+            return None;
+        }
+        first_change(chunks(&self.pieces), |chunk| chunk.result, |_| &POISONED)
+    }
+
+    /// Whether it is of at most a word, and `side` has the first bytes of `was`.
+    #[inline(always)]
+    unsafe fn is_word(&self, side: Strided, was: &[u8]) -> bool {
+        word_len(&self.pieces).is_some_and(|len| kernel::equal(side.address, was.as_ptr(), len))
     }
 
     /// The first watched offsets of the target that have changed.
@@ -198,6 +213,15 @@ fn chunks(pieces: &[Transfer]) -> impl Iterator<Item = Transfer> {
     pieces.iter().flat_map(|piece| piece.pieces(CHUNK))
 }
 
+/// The length of an operation of one block of at most a word, which most are.
+#[inline(always)]
+fn word_len(pieces: &[Transfer]) -> Option<usize> {
+    match pieces {
+        [Transfer { len: len @ ..=8, count: 1, .. }] => Some(*len),
+        _ => None,
+    }
+}
+
 fn watched(pieces: &[Transfer]) -> impl Iterator<Item = Transfer> {
     let mut bytes = 0;
     chunks(pieces).take_while(move |chunk| {
@@ -208,6 +232,7 @@ fn watched(pieces: &[Transfer]) -> impl Iterator<Item = Transfer> {
 
 /// # Safety
 /// `from` is readable for the blocks of `shape`.
+#[inline(always)]
 unsafe fn append(copies: &mut SmallVec<[u8; 32]>, from: Strided, shape: &Transfer) {
     let (before, bytes) = (copies.len(), shape.len * shape.count);
     copies.reserve(bytes);

@@ -14,8 +14,8 @@ use crate::table::{Lock, LockKind};
 /// The most accesses that one origin publishes for one target, so that others have room too.
 const MOST_PUBLISHED: usize = 128;
 
-/// A board costs an accumulate ten times what the accumulate does. So after its first uses, a site
-/// that accumulates goes to the board only now and then.
+/// Comparing costs an accumulate ten times what the accumulate does. So after its first uses, a site
+/// that accumulates is compared only now and then.
 const FIRST_USES: usize = 4096;
 const SAMPLING_PERIOD: usize = 61;
 
@@ -26,7 +26,7 @@ impl Pending {
             && uses > FIRST_USES
             && !uses.is_multiple_of(SAMPLING_PERIOD);
         if is_skipped || window.state.members.len() == 1 {
-            operation.epoch = Epoch::Alone;
+            operation.epoch = if is_skipped { Epoch::Unsampled } else { Epoch::Alone };
             return Ok(());
         }
         let rank = operation.access.target as usize;

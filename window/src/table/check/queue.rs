@@ -36,6 +36,7 @@ pub(super) struct Queue {
 pub(super) type Queues = FxHashMap<usize, Queue>;
 
 impl Queue {
+    #[inline(always)]
     pub fn push(&mut self, operation: Deferred) {
         let list = match operation.action() {
             Action::Get => &mut self.gets,
@@ -51,6 +52,7 @@ impl Queue {
 
     /// Moves what must take effect to `taken`, and shows `release` the other operations that are
     /// due. Gets come first, so that a get does not see a put by luck.
+    #[inline(always)]
     pub fn take(
         &mut self,
         due: Due,
@@ -59,7 +61,9 @@ impl Queue {
     ) {
         let [settled_updates, settled_puts] = &mut self.settled;
         let mut take_first = |list: &mut VecDeque<Deferred>, count: usize| {
-            taken.extend((0..count).map_while(|_| list.pop_front()));
+            if !list.is_empty() {
+                taken.extend(list.drain(..count.min(list.len())));
+            }
         };
         match due {
             Due::All => {
