@@ -177,3 +177,23 @@ fn a_targets_store_conflicts_with_an_incomplete_passive_operation() {
         job.expect_one(&["target changed", "of rank 1", "put by rank 0"])
     });
 }
+
+#[test]
+fn a_busy_accumulate_is_still_compared_with_other_origins() {
+    with_mistakes(2, &ROUTES[..1], |job| {
+        job.window.lock_all(NONE)?;
+        for round in (0..5100).filter(|_| job.rank == 0) {
+            update(&job.window, Element::U32, Op::Sum, 0, 0)?;
+            if round < 5000 {
+                job.window.flush(0)?;
+            }
+        }
+        job.world.barrier()?;
+        if job.rank == 1 {
+            put!(job, Cell::new(1), 0, 0)?;
+            job.window.flush(0)?;
+        }
+        job.expect_one(&["accumulate (Sum of U32) by rank 0", "put by rank 1"])?;
+        job.window.unlock_all()
+    });
+}
