@@ -9,6 +9,8 @@ use crate::sys::*;
 /// Every mode of registration that this host can work in.
 const REGISTRATION_MODES: u32 =
     FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+/// `FI_MR_BASIC`, the one way to make a provider use virtual addresses and keys of its own.
+const BASIC_MODE: u32 = 1;
 /// The most completions that are read at once.
 const BATCH: usize = 16;
 
@@ -112,7 +114,7 @@ pub(crate) struct Endpoint {
 }
 
 /// The best endpoint that has messages, and RMA with delivery completion.
-fn choose(longest_message: usize) -> io::Result<Info> {
+fn choose(options: &Options, longest_message: usize) -> io::Result<Info> {
     // SAFETY: `fi_allocinfo` gives zeroed attributes of every kind, and `fi_getinfo` a list whose
     // entries have them all.
     unsafe {
@@ -129,7 +131,8 @@ fn choose(longest_message: usize) -> io::Result<Info> {
         (*wanted.tx_attr).op_flags = FI_DELIVERY_COMPLETE.into();
         (*wanted.domain_attr).threading = FI_THREAD_DOMAIN;
         (*wanted.domain_attr).resource_mgmt = FI_RM_ENABLED;
-        (*wanted.domain_attr).mr_mode = REGISTRATION_MODES as c_int;
+        (*wanted.domain_attr).mr_mode =
+            if options.hardware_modes { BASIC_MODE } else { REGISTRATION_MODES } as c_int;
         let mut found = ptr::null_mut();
         match fi_getinfo(TRANSOM_API_VERSION, ptr::null(), ptr::null(), 0, hints.0, &mut found) {
             code if code == -(FI_ENODATA as c_int) => Err(io::Error::other(format!(
@@ -145,7 +148,7 @@ fn choose(longest_message: usize) -> io::Result<Info> {
 
 impl Endpoint {
     pub fn open(options: &Options, longest_message: usize) -> io::Result<Self> {
-        let chosen = choose(longest_message)?;
+        let chosen = choose(options, longest_message)?;
         let context = ptr::null_mut();
         // SAFETY: each call gets objects that were opened above it, and attributes that are either
         // the provider's own or zeroed.
@@ -153,8 +156,9 @@ impl Endpoint {
             let info = &mut *chosen.0;
             // Only writes ask for delivery completion, which costs an answer.
             (*info.tx_attr).op_flags = 0;
-            if options.hardware_modes {
-                (*info.domain_attr).mr_mode |= (REGISTRATION_MODES & !FI_MR_ENDPOINT) as c_int;
+            let mut modes = (*info.domain_attr).mr_mode as u32;
+            if modes & BASIC_MODE != 0 {
+                modes = REGISTRATION_MODES & !FI_MR_ENDPOINT;
             }
             let fabric =
                 Object::open("fi_fabric", |out| fi_fabric(info.fabric_attr, out, context))?;
@@ -185,7 +189,7 @@ impl Endpoint {
                 completions,
                 domain,
                 fabric,
-                modes: (*info.domain_attr).mr_mode as u32,
+                modes,
                 key_mask: u64::MAX >> (64 - 8 * (*info.domain_attr).mr_key_size.clamp(1, 8)),
                 can_wait,
                 provider: CStr::from_ptr((*info.fabric_attr).prov_name).to_string_lossy().into(),

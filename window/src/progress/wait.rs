@@ -149,7 +149,7 @@ impl Progress {
         let host = self.channel.host();
         let began = Instant::now();
         let (mut activity, mut active_at, mut progressed_at) = (self.activity(), began, began);
-        let mut looked_at = began;
+        let (mut looked_at, mut stays_up) = (began, Duration::ZERO);
         let mut has_reported = wait.limit.is_some();
         let mut watch = DeadlockWatch::default();
         loop {
@@ -228,9 +228,14 @@ impl Progress {
                 if self.nap(length, look)? {
                     return Ok(true);
                 }
-                // The host may have woken it for a peer's transfer, which the engine never sees.
-                if self.channel.is_alone_on_its_node() && idle >= YIELD && now.elapsed() < length {
-                    active_at = Instant::now();
+                // The host may have woken it for a peer's transfer, which the engine never sees. The
+                // longer such wakes keep coming, the longer it stays up after one.
+                let is_woken = self.channel.is_alone_on_its_node() && now.elapsed() < length;
+                if is_woken && idle >= YIELD {
+                    active_at = Instant::now() + stays_up;
+                    stays_up = (2 * stays_up + YIELD).min(LONGEST_NAP);
+                } else {
+                    stays_up = Duration::ZERO;
                 }
             }
         }

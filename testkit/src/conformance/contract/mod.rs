@@ -61,7 +61,11 @@ fn agree<T>(host: &impl Host, outcome: io::Result<T>) -> Result<T> {
     let mut complaint =
         outcome.as_ref().err().map(|e| e.to_string()).unwrap_or_default().into_bytes();
     complaint.resize(COMPLAINT, 0);
-    let complaints = gather(host, &complaint)?;
+    let complaints = match (gather(host, &complaint), &outcome) {
+        // This rank's own complaint says more than the failure that followed from it.
+        (Err(_), Err(own)) => return Err(faulty(own)),
+        (gathered, _) => gathered?,
+    };
     let complaints = complaints.chunks(COMPLAINT).map(String::from_utf8_lossy).enumerate();
     // A rank that met a fault stops, so the silence that its peers meet is only the effect.
     let first = complaints
