@@ -113,7 +113,7 @@ fn system_calls_of(work: impl FnOnce() + Send) -> Vec<libc::c_long> {
     })
 }
 
-/// Operations make none. One flush in 1,024 reads the clock, may look for dead ranks, and yields
+/// Operations make none. Now and then a flush reads the clock, may look for dead ranks, and yields
 /// if ranks outnumber cores. Waking a rank also takes one, so the target stays out of the engine.
 #[test]
 fn the_direct_table_makes_system_calls_only_in_rare_flushes() -> Result<()> {

@@ -15,11 +15,11 @@ use std::time::Instant;
 use transom_channel::{Channel, LocalPeer};
 use transom_sync::{Line, Stripe};
 
-/// A program may be spinning on calls that never wait, such as flushes. This often, in microseconds,
-/// one of them does what a wait would.
-const POLL_INTERVAL: u64 = 4;
-/// The most such calls between two readings of the clock.
-const LONGEST_COUNTDOWN: u64 = 256;
+/// A program may be spinning on calls that never wait, such as flushes. One of them then does what a
+/// wait would, after this many microseconds or this many calls. A host that has traffic to move, its
+/// own or the engine's, needs that more often.
+const POLL_PACE: (u64, u64) = (64, 1024);
+const POLL_PACE_FOR_HOST: (u64, u64) = (4, 256);
 /// Where ranks outnumber cores, a thread gives way after this many of them.
 const CALLS_A_YIELD: u32 = 1024;
 /// Microseconds between two looks for dead ranks, each of which makes system calls.
@@ -230,10 +230,12 @@ impl Progress {
     #[cold]
     fn poll_if_due(&self, countdown: &Countdown) -> Result<()> {
         let now = self.channel.host().clock();
+        let serves_host = self.channel.spans_nodes() || self.channel.host().needs_progress();
+        let (interval, most_calls) = if serves_host { POLL_PACE_FOR_HOST } else { POLL_PACE };
         let elapsed = now.saturating_sub(countdown.ran_out_at.load(Relaxed));
         let calls = countdown.length.load(Relaxed) + 1;
-        let fitting = u64::from(calls) * POLL_INTERVAL / elapsed.max(1);
-        let length = fitting.clamp(1, LONGEST_COUNTDOWN) as u32 - 1;
+        let fitting = u64::from(calls) * interval / elapsed.max(1);
+        let length = fitting.clamp(1, most_calls) as u32 - 1;
         countdown.ran_out_at.store(now, Relaxed);
         countdown.length.store(length, Relaxed);
         countdown.left.store(length, Relaxed);
@@ -245,7 +247,7 @@ impl Progress {
             }
         }
         // Between nodes, only a poll finds the host's frames.
-        if now < countdown.polled_at.load(Relaxed) + POLL_INTERVAL && !self.channel.spans_nodes() {
+        if now < countdown.polled_at.load(Relaxed) + interval && !self.channel.spans_nodes() {
             return Ok(());
         }
         countdown.polled_at.store(now, Relaxed);
