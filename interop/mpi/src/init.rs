@@ -211,7 +211,12 @@ unsafe extern "C" fn after_callbacks(
     // An engine that spans nodes needs the world's communicator, and has no window of a session.
     let engine = runtime::get().map(|runtime| &runtime.engine);
     let sessions = match engine.filter(|engine| !engine.spans_nodes()) {
-        Some(engine) => engine.world().allgather(&[has_session.into()]),
+        // MPICH runs this callback only in the call that ends a rank's last session. Open MPI runs
+        // it in `MPI_Finalize`, which a rank with a session cannot leave while another waits here.
+        Some(engine) if cfg!(mpi_abi = "openmpi") => {
+            engine.world().allgather(&[has_session.into()])
+        }
+        Some(_) => Ok(vec![has_session.into()]),
         None => Ok(Vec::new()),
     };
     let code = match sessions {

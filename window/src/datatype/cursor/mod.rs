@@ -4,7 +4,6 @@ mod grid;
 
 use super::layout::{Layout, Repeat};
 use grid::Grid;
-use std::array::from_fn;
 
 /// `count` blocks of `len` bytes, the first at `offset` and each `stride` bytes after the last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,52 +161,10 @@ pub(crate) fn zip_unordered<const N: usize, E>(
             grid.walk(&mut visit)?;
         } else if let Some(runs) = next_runs(&mut cursors) {
             visit(runs)?;
-            if let [first, second] = &mut cursors[..] {
-                match first.run.count {
-                    0 => list_against_block(
-                        first,
-                        second,
-                        #[inline(always)]
-                        |list, block| visit(from_fn(|index| [list, block][index])),
-                    )?,
-                    _ => list_against_block(
-                        second,
-                        first,
-                        #[inline(always)]
-                        |list, block| visit(from_fn(|index| [block, list][index])),
-                    )?,
-                }
-            }
         } else {
             return Ok(());
         }
     }
-}
-
-/// Pairs the single blocks that come next in one cursor's list with the rest of the other's long
-/// block. That is an indexed type against an array, and needs none of the general step's choices.
-#[inline(always)]
-fn list_against_block<E>(
-    list: &mut Cursor,
-    block: &mut Cursor,
-    mut visit: impl FnMut(Run, Run) -> Result<(), E>,
-) -> Result<(), E> {
-    let is_between_parts = list.run.count == 0 && block.used > 0;
-    let Some(level) = list.level.as_mut().filter(|level| is_between_parts && level.is_flat) else {
-        return Ok(());
-    };
-    let (base, start, end) = (level.rest.offset, block.run.offset, block.run.len);
-    let (parts, mut next, mut used) = (level.parts, level.next_part, block.used);
-    // The block's last piece is left to the general step, which moves on from it.
-    while let Some(&Layout { offset, len, count: 1, .. }) = parts.get(next)
-        && len < end - used
-    {
-        let single = |offset| Run { offset, len, stride: 0, count: 1 };
-        visit(single(base.wrapping_add(offset)), single(start.wrapping_add_unsigned(used)))?;
-        (next, used) = (next + 1, used + len);
-    }
-    (level.next_part, block.used) = (next, used);
-    Ok(())
 }
 
 /// A long block is cut to match short ones, so contiguous against strided takes one step.
