@@ -13,7 +13,7 @@ use transom_testkit::simulation::Simulation;
 use crate::heap::{resident_shared, usage};
 
 const NONE: Assertions = Assertions::empty();
-const WINDOWS: usize = 4;
+const WINDOWS: usize = 8;
 
 /// How a cost may depend on the number of ranks.
 #[derive(Clone, Copy)]

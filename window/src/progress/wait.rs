@@ -187,8 +187,8 @@ impl Progress {
             }
             if waited >= YIELD {
                 self.watch_for_deaths();
-                if waited >= ANNOUNCE_FINISH
-                    && self.is_finishing.load(Relaxed)
+                if self.is_finishing.load(Relaxed)
+                    && waited >= self.time_to_announce_finish()
                     && !self.has_announced_finish.swap(true, Relaxed)
                 {
                     self.protocol().announce_finish(&self.channel);
@@ -239,6 +239,11 @@ impl Progress {
                 }
             }
         }
+    }
+
+    /// Each rank's notice goes to all, so a larger job waits longer, by the square of its size.
+    fn time_to_announce_finish(&self) -> Duration {
+        ANNOUNCE_FINISH * (self.channel.size().div_ceil(32) as u32).pow(2)
     }
 
     fn nap_length(&self, wait: &Wait, idle: Duration) -> Duration {
