@@ -5,12 +5,12 @@
 
 use super::segment::Segment;
 use super::{Category, Shmem};
+use crate::raw::memory::executable::{self, Kind};
+use crate::raw::memory::page_size;
 use crate::raw::{ErrorClass, Hints, Window};
 use crate::{Error, Result};
 use std::ops::Range;
 use std::ptr::{NonNull, with_exposed_provenance_mut};
-use transom_channel::executable::{self, Kind};
-use transom_channel::machine::page_size;
 
 impl Shmem {
     /// Makes the executable's statics symmetric, for [`Context::locate`](super::Context::locate).

@@ -4,6 +4,7 @@
 use super::collective::Routine;
 use super::segment::Segment;
 use super::{Category, Shmem, Symmetric};
+use crate::raw::memory::{Allocator, page_size, pages};
 use crate::raw::{Communicator, ErrorClass, racing_copy};
 use crate::{Error, Result};
 use bytemuck::Pod;
@@ -11,8 +12,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{MutexGuard, PoisonError};
-use transom_channel::machine::page_size;
-use transom_channel::{Allocator, pages};
 
 /// Blocks never share a cache line.
 const GRANULE: usize = 64;

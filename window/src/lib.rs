@@ -45,3 +45,9 @@ pub use transom_channel::{
     Host, MAX_FRAME, Route, Settings, Variable, Windows, parse_switch, report_line,
 };
 pub use wire::Request;
+
+/// What a layer needs in order to manage registered memory of its own, as OpenSHMEM does.
+pub mod memory {
+    pub use transom_channel::machine::page_size;
+    pub use transom_channel::{Allocator, executable, pages};
+}
