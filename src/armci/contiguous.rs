@@ -105,11 +105,13 @@ impl Armci {
         directory.needs_fence(place);
         let mut old = T::zeroed();
         let (from, to) = ((&raw const value).cast(), (&raw mut old).cast());
-        // SAFETY: both are elements of this type, and nothing writes to `old` once the wait has ended.
         place.raw().fetch_blocking(
             #[inline(always)]
-            |window| unsafe {
-                window.fetch_and_op(from, to, T::ELEMENT, op, place.rank, place.displacement)
+            |window| {
+                // SAFETY: both are elements of this type, and nothing writes to `old` once the wait has ended.
+                unsafe {
+                    window.fetch_and_op(from, to, T::ELEMENT, op, place.rank, place.displacement)
+                }
             },
         )?;
         Ok(old)

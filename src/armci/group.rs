@@ -31,7 +31,7 @@ impl Group {
     /// ```
     pub fn subgroup(&self, members: &[usize]) -> Result<Option<Self>> {
         let parent = self.ranks.raw();
-        let chosen = parent.agree(self.members.include(members).map_err(Error::from))?;
+        let chosen = parent.agree(self.members.include(members))?;
         let position = members.iter().position(|&member| member == self.rank());
         let color = position.map_or(u32::MAX, |_| members[0] as u32);
         let ranks = self.ranks.split(color, position.unwrap_or(0) as i64)?;

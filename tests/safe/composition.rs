@@ -189,7 +189,9 @@ fn stores_between_start_and_complete_wait_for_the_post() {
         let (peer, group) = (1 - world.rank(), world.group().include(&[1 - world.rank()])?);
         for mut window in [world.allocate_shared::<u32>(1)?, world.allocate(1)?] {
             for step in 1..=200 {
-                window.pscw(&group, &group, |epoch| Ok(epoch.shared(peer)?[0].set(step)))?;
+                window.pscw(&group, &group, |epoch| {
+                    epoch.shared(peer).map(|cells| cells[0].set(step))
+                })?;
                 if world.rank() == 1 && step % 20 == 0 {
                     std::thread::sleep(std::time::Duration::from_millis(2));
                 }

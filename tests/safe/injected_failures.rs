@@ -75,8 +75,8 @@ impl Fetch<'_> {
     fn run<'env, K>(&self, epoch: &Epoch<'env, u64, K>, buffer: &'env mut [u64]) -> Result<()> {
         match self.form {
             0 => epoch.get(self.next, 0, buffer)?,
-            1 => drop(epoch.get_deferred(self.next, 0, buffer)?),
-            2 => drop(epoch.get_accumulate_deferred(self.next, 0, &[], buffer, Op::NoOp)?),
+            1 => _ = epoch.get_deferred(self.next, 0, buffer)?,
+            2 => _ = epoch.get_accumulate_deferred(self.next, 0, &[], buffer, Op::NoOp)?,
             _ => epoch.batch(|batch| {
                 batch.get_deferred(self.next, 0, buffer).and_then(|_| self.fail())
             })?,

@@ -81,7 +81,7 @@ fn a_slice_is_refused_until_a_peer_gives_its_address_back() {
         world.barrier()?;
         assert_refused(window.local_mut(), ErrorClass::RmaSync, &["shared"]);
         world.barrier()?;
-        window.fence(|epoch| Ok(epoch.shared(peer)?[0].set(6)))?;
+        window.fence(|epoch| epoch.shared(peer).map(|cells| cells[0].set(6)))?;
         assert_eq!(*window.local_mut()?, [6]);
         Ok(())
     });

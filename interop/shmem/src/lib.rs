@@ -18,6 +18,7 @@ macro_rules! export {
     ([$($part:expr),*] |$routine:ident $(, $arg:ident: $type:ty)*| $(-> $result:ty)? { $call:expr }) => {
         const _: () = {
             #[inline(always)]
+            #[allow(clippy::too_many_arguments, reason = "they are OpenSHMEM's")]
             unsafe fn body($($arg: $type),*) $(-> $result)? {
                 let $routine: crate::Routine = &concat!($($part),*);
                 $call

@@ -63,8 +63,10 @@ struct OwnState {
     /// Why a step was cut short. Peers may still be in the one before, so no other can follow it.
     failure: OnceCell<Error>,
     /// The blocks that each rank's last two buffers lay in, since the next ones mostly do too.
-    mappings: Box<[[RefCell<Option<(Location, Attached)>>; 2]]>,
+    mappings: Box<[[RecentMapping; 2]]>,
 }
+
+type RecentMapping = RefCell<Option<(Location, Attached)>>;
 
 impl Block {
     /// Gives `None` on every rank if one of them lacks the memory. Collective.
