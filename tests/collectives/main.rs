@@ -176,13 +176,14 @@ fn the_memory_of_dropped_worlds_is_used_again() -> Result<()> {
     let mapped = || {
         let status = std::fs::read_to_string("/proc/self/statm").unwrap();
         status.split(' ').next().unwrap().parse::<usize>().unwrap()
+            * transom_channel::machine::page_size()
     };
     Launch::new(2).run(|world| {
         let churn = |count| (0..count).try_for_each(|_| world.duplicate()?.barrier());
         churn(100)?;
         let before = mapped();
         churn(5000)?;
-        assert!(mapped() < before + 1000, "{before} pages grew to {}", mapped());
+        assert!(mapped() < before + (4 << 20), "{before} bytes grew to {}", mapped());
         Ok(())
     })
 }

@@ -103,7 +103,8 @@ fn a_bad_request_fails_on_every_pe_and_leaves_the_heap_usable() -> Result<()> {
 fn a_large_block_takes_memory_only_while_it_is_used() -> Result<()> {
     fn resident_mib() -> usize {
         let statistics = std::fs::read_to_string("/proc/self/statm").unwrap();
-        statistics.split(' ').nth(1).unwrap().parse::<usize>().unwrap() / 256
+        let pages: usize = statistics.split(' ').nth(1).unwrap().parse().unwrap();
+        (pages * transom_channel::machine::page_size()) >> 20
     }
     launched(|shmem| {
         let before = resident_mib();

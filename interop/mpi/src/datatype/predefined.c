@@ -7,6 +7,9 @@ enum family {
     SIGNED, UNSIGNED, REAL, COMPLEX, LONG_DOUBLE, LONG_DOUBLE_COMPLEX, BOOL, BYTE, REAL_INT, SIGNED_INT, REAL_REAL
 };
 
+/* Plain characters are signed on x86-64 and unsigned on Arm. */
+#define SIGN_OF(type) ((type)-1 > 0 ? UNSIGNED : SIGNED)
+
 /* Open MPI's handles are addresses in its library, which is not linked. */
 #ifdef OPEN_MPI
 #undef OMPI_PREDEFINED_GLOBAL
@@ -16,8 +19,9 @@ enum family {
 /* Calls `note` with each type and its family. */
 void transom_list_predefined(void *(*find)(const char *), void (*note)(void *, MPI_Datatype, int), void *list) {
     const struct { MPI_Datatype type; enum family family; } predefined[] = {
-        {MPI_CHAR, SIGNED}, {MPI_SIGNED_CHAR, SIGNED}, {MPI_SHORT, SIGNED}, {MPI_INT, SIGNED}, {MPI_LONG, SIGNED},
-        {MPI_LONG_LONG, SIGNED}, {MPI_WCHAR, SIGNED}, {MPI_INT8_T, SIGNED}, {MPI_INT16_T, SIGNED},
+        {MPI_CHAR, SIGN_OF(char)}, {MPI_WCHAR, SIGN_OF(wchar_t)},
+        {MPI_SIGNED_CHAR, SIGNED}, {MPI_SHORT, SIGNED}, {MPI_INT, SIGNED}, {MPI_LONG, SIGNED},
+        {MPI_LONG_LONG, SIGNED}, {MPI_INT8_T, SIGNED}, {MPI_INT16_T, SIGNED},
         {MPI_INT32_T, SIGNED}, {MPI_INT64_T, SIGNED}, {MPI_AINT, SIGNED}, {MPI_OFFSET, SIGNED}, {MPI_COUNT, SIGNED},
         {MPI_CHARACTER, SIGNED}, {MPI_INTEGER, SIGNED}, {MPI_LOGICAL, SIGNED},
         {MPI_UNSIGNED_CHAR, UNSIGNED}, {MPI_UNSIGNED_SHORT, UNSIGNED}, {MPI_UNSIGNED, UNSIGNED},

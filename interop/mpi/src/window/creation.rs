@@ -11,7 +11,7 @@ use std::ffi::{c_int, c_void};
 use transom_mpi_host::sys::*;
 use transom_window::{self as raw, Communicator, Flavor, Hints, TableKind, Tolerance};
 
-const PAGE: usize = 4096;
+const SMALLEST_PAGE: usize = 4096;
 
 /// Where a new window's memory comes from.
 #[derive(Clone, Copy)]
@@ -171,8 +171,11 @@ impl Arguments {
     ) -> raw::Result<raw::Window> {
         // The hosts lay the ranks' parts end to end from the start of a page, or each on pages of
         // its own, and programs rely on the alignment that follows from that.
-        if comm.rank() == 0 || size.is_multiple_of(PAGE) || hints.noncontiguous {
-            hints.minimum_alignment = hints.minimum_alignment.max(PAGE);
+        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let starts_a_page = comm.rank() == 0 || hints.noncontiguous;
+        let alignment = if starts_a_page { page } else { 1 << (size | page).trailing_zeros() };
+        if alignment >= SMALLEST_PAGE {
+            hints.minimum_alignment = hints.minimum_alignment.max(alignment);
         }
         match self.memory {
             Memory::Given(base) => raw::Window::create(comm, base.cast(), size, unit, &hints),
