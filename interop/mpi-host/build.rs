@@ -74,6 +74,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!(r#"cargo::rustc-check-cfg=cfg(mpi_abi, values("mpich", "openmpi", "standard"))"#);
     println!(r#"cargo::rustc-cfg=mpi_abi="{abi}""#);
     println!("cargo::metadata=abi={abi}");
+    println!("cargo::metadata=lib={}", env::join_paths(&mpi.lib_paths)?.display());
     println!("cargo::metadata=flags={}", flags.join("\t"));
     Ok(())
 }
