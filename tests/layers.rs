@@ -80,5 +80,7 @@ fn no_import_goes_up() {
         imports("use crate::{a::{B, C}, D}; crate::e::f() // crate::g"),
         ["a", "C", "D", "e"]
     );
-    assert_eq!(upward_imports("window/src"), [""; 0]);
+    for directory in ["window/src", "interop/mpi/src"] {
+        assert_eq!(upward_imports(directory), [""; 0]);
+    }
 }

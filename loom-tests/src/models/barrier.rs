@@ -148,23 +148,28 @@ fn rounds_and_failures_are_told_apart_across_the_wrap() {
 /// Each rank is the only child of the one before it.
 #[test]
 fn a_tree_passes_every_ranks_data_or_fails_on_all() {
-    for calls in [[1, 1, 1], [1, 1, 2]] {
-        Model::of(3).preempting(2).run(move |ranks: &[(Arrival, Memory); 3], me| {
-            let (own, call) = (&ranks[me].0, calls[me]);
-            let passes = |other: &Arrival, ticket| {
-                spin_until(|| other.check(ticket) != Arrived::No);
-                let has_passed = other.check(ticket) == Arrived::Yes;
+    for calls in [[FENCE; 3], [FENCE, FENCE, FREE]] {
+        Model::of(3).preempting(2).run(move |ranks: &[Rank; 3], me| {
+            let (own, call, child) = (&ranks[me], calls[me], ranks.get(me + 1));
+            let passes = |other: &Rank, ticket| {
+                sleep_until(&own.bell, || other.arrival.check(ticket) != Arrived::No);
+                let has_passed = other.arrival.check(ticket) == Arrived::Yes;
                 if !has_passed {
-                    own.fail(ticket);
+                    own.arrival.fail(ticket);
+                    Doorbell::ring_all(ranks.iter().map(|rank| &rank.bell));
                 }
                 has_passed
             };
-            ranks[me].1.write(1);
-            let has_passed =
-                ranks.get(me + 1).is_none_or(|child| passes(&child.0, own.next_ticket(call)))
-                    && passes(&ranks[0].0, own.arrive(call));
-            assert_eq!(has_passed, calls == [1; 3]);
-            assert!(!has_passed || ranks.iter().all(|rank| rank.1.read() == 1));
+            own.halo[0].write(1);
+            let has_passed = child.is_none_or(|child| passes(child, own.arrival.next_ticket(call)))
+                && {
+                    let ticket = own.arrival.arrive(call);
+                    Doorbell::ring_all(me.checked_sub(1).map(|parent| &ranks[parent].bell));
+                    passes(&ranks[0], ticket)
+                };
+            Doorbell::ring_all(child.map(|child| &child.bell));
+            assert_eq!(has_passed, calls == [FENCE; 3]);
+            assert!(!has_passed || ranks.iter().all(|rank| rank.halo[0].read() == 1));
         });
     }
 }

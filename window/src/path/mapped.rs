@@ -3,7 +3,7 @@
 use super::region::RegionGuard;
 use super::{Depth, LocalWindow, Notification};
 use crate::error::Result;
-use crate::state::{LocalMember, Operation, Series, Transfer, Walk};
+use crate::state::{Action, LocalMember, Operation, Series, Transfer, Walk};
 
 /// A target's memory in this process. Nothing but computing may happen while this lives.
 ///
@@ -41,6 +41,17 @@ impl<'a> Mapped<'a> {
 
     #[inline(always)]
     pub unsafe fn walk(self, walk: &Walk) -> Result<()> {
+        // With a constant action, the loop over short blocks is no more than their copies.
+        match walk.action {
+            Action::Put => self.walk_as(Action::Put, walk),
+            Action::Get => self.walk_as(Action::Get, walk),
+            action => self.walk_as(action, walk),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn walk_as(self, action: Action, walk: &Walk) -> Result<()> {
+        let walk = Walk { action, ..walk.clone() };
         let (progress, mut series) = (self.window.progress(), Series::new(self.member, self.base));
         walk.visit(
             #[inline(always)]
