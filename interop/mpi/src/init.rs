@@ -210,21 +210,19 @@ unsafe extern "C" fn after_callbacks(
     let has_session = SESSIONS.load(Relaxed) > 0;
     // An engine that spans nodes needs the world's communicator, and has no window of a session.
     let engine = runtime::get().map(|runtime| &runtime.engine);
-    let sessions = match engine.filter(|engine| !engine.spans_nodes()) {
+    let is_over = match engine.filter(|engine| !engine.spans_nodes()) {
         // MPICH runs this callback only in the call that ends a rank's last session. Open MPI runs
         // it in `MPI_Finalize`, which a rank with a session cannot leave while another waits here.
-        Some(engine) if cfg!(mpi_abi = "openmpi") => {
-            engine.world().allgather(&[has_session.into()])
-        }
-        Some(_) => Ok(vec![has_session.into()]),
-        None => Ok(Vec::new()),
+        Some(engine) if cfg!(mpi_abi = "openmpi") => engine.agree_to_finish(!has_session),
+        Some(_) => Ok(!has_session),
+        None => Ok(true),
     };
-    let code = match sessions {
-        Ok(sessions) if sessions.contains(&1) => {
+    let code = match is_over {
+        Ok(false) => {
             OUTLIVES_WORLD.store(true, Relaxed);
             MPI_SUCCESS
         }
-        Ok(_) => end(),
+        Ok(true) => end(),
         Err(error) => Failure::from(error).abort("MPI_Finalize"),
     };
     if !(has_session && OUTLIVES_WORLD.load(Relaxed)) {

@@ -64,6 +64,14 @@ impl Engine {
     pub fn finish(&self) -> Result<()> {
         self.finish_after(|| self.world().rendezvous(Call::Finish, None))
     }
+
+    /// Says whether every rank is ready to [`finish`](Self::finish), for a host whose ranks may go on
+    /// after their finalize. A rank that is ready makes no other call before it finishes, so those
+    /// who wait for one get an error. Collective over all ranks.
+    pub fn agree_to_finish(&self, is_ready: bool) -> Result<bool> {
+        self.progress.is_finishing.store(is_ready, std::sync::atomic::Ordering::Relaxed);
+        Ok(self.world().round(Call::Finish, None)?.greatest([(!is_ready).into()])? == [0])
+    }
 }
 
 impl Communicator {
