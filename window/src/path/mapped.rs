@@ -41,22 +41,30 @@ impl<'a> Mapped<'a> {
 
     #[inline(always)]
     pub unsafe fn walk(self, walk: &Walk) -> Result<()> {
+        let (progress, member, base) = (self.window.progress(), self.member, self.base);
+        let contend = move |stripe: &_| progress.contend(stripe);
         // With a constant action, the loop over short blocks is no more than their copies.
         match walk.action {
-            Action::Put => self.walk_as(Action::Put, walk),
-            Action::Get => self.walk_as(Action::Get, walk),
-            action => self.walk_as(action, walk),
+            Action::Put => walk.visit(
+                #[inline(always)]
+                move |block| {
+                    Transfer { action: Action::Put, ..*block }.apply(member, base, contend)
+                },
+            ),
+            Action::Get => walk.visit(
+                #[inline(always)]
+                move |block| {
+                    Transfer { action: Action::Get, ..*block }.apply(member, base, contend)
+                },
+            ),
+            _ => {
+                let mut series = Series::new(member, base);
+                walk.visit(
+                    #[inline(always)]
+                    |block| series.apply(block, contend),
+                )
+            }
         }
-    }
-
-    #[inline(always)]
-    unsafe fn walk_as(self, action: Action, walk: &Walk) -> Result<()> {
-        let walk = Walk { action, ..walk.clone() };
-        let (progress, mut series) = (self.window.progress(), Series::new(self.member, self.base));
-        walk.visit(
-            #[inline(always)]
-            |transfer| series.apply(transfer, |stripe| progress.contend(stripe)),
-        )
     }
 
     #[inline(always)]

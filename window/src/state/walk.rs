@@ -73,7 +73,6 @@ impl Operation for Transfer {
 }
 
 /// An operation of several transfers, whose target starts `offset` bytes into the window.
-#[derive(Clone)]
 pub(crate) struct Walk<'a> {
     pub action: Action,
     pub offset: usize,
