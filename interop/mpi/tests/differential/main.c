@@ -1,4 +1,5 @@
-/* differential [SKIPPED_PATTERN...]: prints "ROW" before each row and "ROW CLASS CHECKSUM" after it. */
+/* differential FILE [SKIPPED_PATTERN...]: writes "ROW" before each row and "ROW CLASS CHECKSUM" after it.
+ * The lines go to a file, because a launcher may drop the last output of ranks that exit without finalizing. */
 #include "rows.h"
 #include <fnmatch.h>
 #include <unistd.h>
@@ -71,13 +72,14 @@ int main(int argc, char **argv) {
     const struct Row *last = NULL;
     MPI_Group all;
     MPI_Init(&argc, &argv);
-    setvbuf(stdout, NULL, _IOLBF, 0);
     MPI_Comm_rank(WORLD, &rank), other = !rank, from = buffers[0], got = buffers[1];
+    if (argc < 2 || (rank == 0 && !freopen(argv[1], "w", stdout))) abort();
+    setvbuf(stdout, NULL, _IOLBF, 0);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN), MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     MPI_Comm_group(WORLD, &all), MPI_Group_incl(all, 1, &other, &peer);
     for (const struct Row *row = rows; row < rows + row_count; row++) {
         int is_skipped = 0;
-        for (int a = 1; a < argc && !is_skipped; a++) is_skipped = fnmatch(argv[a], row->name, 0) == 0;
+        for (int a = 2; a < argc && !is_skipped; a++) is_skipped = fnmatch(argv[a], row->name, 0) == 0;
         if (is_skipped) continue;
         if (rank == 0) puts(row->name);
         alarm(10);
