@@ -230,7 +230,9 @@ impl Progress {
     #[cold]
     fn poll_if_due(&self, countdown: &Countdown) -> Result<()> {
         let now = self.channel.host().clock();
-        let serves_host = self.channel.spans_nodes() || self.channel.host().needs_progress();
+        // Where cores are short, a host's progress yields, perhaps while this rank holds a lock.
+        let drives_host = !self.channel.oversubscribed() && self.channel.host().needs_progress();
+        let serves_host = self.channel.spans_nodes() || drives_host;
         let (interval, most_calls) = if serves_host { POLL_PACE_FOR_HOST } else { POLL_PACE };
         let elapsed = now.saturating_sub(countdown.ran_out_at.load(Relaxed));
         let calls = countdown.length.load(Relaxed) + 1;
@@ -256,10 +258,15 @@ impl Progress {
         if self.host_polls.load(Relaxed) == countdown.host_polls.load(Relaxed) {
             self.poll();
             let host = self.channel.host();
-            // Where cores are short, a host's progress yields, and so its time says nothing.
-            match host.needs_progress() && !self.channel.oversubscribed() {
+            match drives_host {
                 true => self.host_traffic.drive(|| host.progress()),
                 false => host.progress(),
+            }
+            if self.channel.oversubscribed() {
+                // The others' turns must not make the next poll due, or every call would yield.
+                let now = host.clock();
+                countdown.ran_out_at.store(now, Relaxed);
+                countdown.polled_at.store(now, Relaxed);
             }
         }
         countdown.host_polls.store(self.host_polls.load(Relaxed), Relaxed);

@@ -14,6 +14,8 @@ const LOOKS_A_TURN: u32 = 16;
 const SPIN: Duration = Duration::from_micros(30);
 const YIELD: Duration = Duration::from_micros(500);
 const HOST_PROGRESS: Duration = Duration::from_micros(8);
+/// A host's progress that takes this long has found work or has yielded, so no yield follows it.
+const HOST_TURN: Duration = Duration::from_micros(2);
 /// A rank that has waited this long to finish tells the others, who may be waiting for it elsewhere.
 const ANNOUNCE_FINISH: Duration = Duration::from_millis(100);
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
@@ -213,7 +215,7 @@ impl Progress {
                         return Ok(true);
                     }
                 }
-                if is_oversubscribed || idle >= YIELD {
+                if is_oversubscribed && now.elapsed() < HOST_TURN || idle >= YIELD {
                     std::thread::yield_now();
                 }
                 continue;
