@@ -270,6 +270,8 @@ fn a_get_from_a_window_that_its_owner_has_abandoned_gives_its_data_or_an_error()
         let (mut window, done) = (world.allocate::<u8>(40 << 20)?, world.allocate::<u8>(1)?);
         window.local_mut()?[0] = 7;
         let window = window.into_open()?;
+        // Opening a window that is already abandoned would fail.
+        world.barrier()?;
         if world.rank() == 0 {
             catch(move || (window, unwind()));
             done.shared(1)?[0].set(1);
