@@ -46,13 +46,8 @@ fn upward_imports(source_directory: &str) -> Vec<String> {
     // A name that the root exports again belongs to the module that it comes from.
     let layer_of = |name: &String| {
         let exports = |module: &&str| {
-            let mut lists = library
-                .split(&format!("pub use {module}::"))
-                .skip(1)
-                .map(str::to_owned)
-                .collect::<Vec<_>>()
-                .into_iter();
-            lists.any(|list| {
+            let prefix = format!("pub use {module}::");
+            library.split(&prefix).skip(1).any(|list| {
                 list.split(';')
                     .next()
                     .unwrap()

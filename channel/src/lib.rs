@@ -1,4 +1,4 @@
-//! Transom's shared blocks, host interface, groups and frames between ranks.
+//! Transom's shared blocks, host interface and frames between ranks.
 //!
 //! Each rank has one nameless file in memory, which its local peers receive at start-up. It begins with a header that
 //! holds the rank's inbox ([`LocalPeer`]) and continues with the blocks of its [`Arena`]. Ranks on other nodes are reached
@@ -34,7 +34,7 @@ pub use local_peer::LocalPeer;
 pub use memory_file::{Mapping, MemoryFile};
 pub use one_sided::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use report::report_line;
-pub use settings::{Route, Settings, Variable, Windows, parse_switch};
+pub use settings::{Route, Settings, Variable, Windows, parse_switch, show_switch};
 pub use shared_heap::SharedHeap;
 
 /// The longest frame that the engine sends, in bytes.

@@ -1,15 +1,36 @@
-//! What this process may use of the machine: cores, memory and resource limits.
+//! What this process may use of the machine: cores, threads, memory and resource limits.
 
-use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::thread::{Builder, JoinHandle};
+use std::{fs, io};
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::sys::signal::{SigSet, SigmaskHow};
 use nix::sys::sysinfo::sysinfo;
 use nix::unistd::{Pid, SysconfVar, sysconf};
 
 use crate::Limit;
+
+/// How many threads this process has, if `/proc` says.
+pub fn threads() -> Option<usize> {
+    // A directory has two links, and one more for each directory in it.
+    (fs::metadata("/proc/self/task").ok()?.nlink() as usize).checked_sub(2)
+}
+
+/// Starts a thread that never takes one of the program's signals.
+pub fn spawn_without_signals(
+    builder: Builder,
+    run: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    // The thread inherits the mask.
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let spawned = builder.spawn(run);
+    mask.thread_set_mask()?;
+    spawned
+}
 
 /// The size of a page in bytes.
 pub fn page_size() -> usize {

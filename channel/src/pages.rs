@@ -53,12 +53,17 @@ pub unsafe fn zero(range: Range<usize>) -> Option<Range<usize>> {
         clear(range);
         return None;
     }
-    let page = machine::page_size();
-    let pages = range.start.next_multiple_of(page)..range.end / page * page;
+    let pages = within(range.clone());
     clear(range.start..pages.start);
     discard(pages.clone());
     clear(pages.end..range.end);
     Some(pages)
+}
+
+/// The whole pages in `range`.
+pub(crate) fn within(range: Range<usize>) -> Range<usize> {
+    let page = machine::page_size();
+    range.start.next_multiple_of(page)..range.end / page * page
 }
 
 /// A peer with a stale handle may be writing there too, so the compiler must not see the stores.

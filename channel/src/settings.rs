@@ -250,7 +250,8 @@ pub fn parse_switch(text: &str) -> Option<bool> {
     }
 }
 
-fn show_switch(on: bool) -> String {
+/// What [`parse_switch`] reads back as `on`.
+pub fn show_switch(on: bool) -> String {
     if on { "on" } else { "off" }.into()
 }
 

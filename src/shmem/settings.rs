@@ -1,7 +1,7 @@
 //! The `SHMEM_*` environment variables, and the report that `SHMEM_INFO` asks for.
 
 use super::{Category, NAME, VERSION};
-use crate::raw::{Communicator, ErrorClass, Variable, parse_switch};
+use crate::raw::{Communicator, ErrorClass, Variable, parse_switch, show_switch};
 use crate::{Error, Result};
 
 /// What the `SHMEM_*` environment variables set.
@@ -121,10 +121,6 @@ impl Settings {
 /// The specification turns a switch on with any value.
 fn switch(text: &str) -> Option<bool> {
     parse_switch(text).or(Some(true))
-}
-
-fn show_switch(on: bool) -> String {
-    if on { "on" } else { "off" }.into()
 }
 
 fn categories(text: &str) -> Option<Vec<Category>> {

@@ -105,18 +105,15 @@ impl<'env, T: Number, K> Epoch<'env, T, K> {
     ) -> Result<Request> {
         let from = if op == Op::NoOp { into } else { from };
         same_count("the origin", from.count(), "the result", into.count())?;
-        {
-            if at.is_run() && from.is_run() && into.is_run() {
-                let (from, to, len) =
-                    (from.address.cast(), into.address.cast(), into.len * T::LANES);
-                let at = at.displacement;
-                self.raw.get_accumulate_elements(from, to, len, T::ELEMENT, op, rank, at)
-            } else {
-                in_numbers!(target: Target = at.target(rank, into.count())?);
-                in_numbers!(origin: Buffer = from.buffer()?);
-                in_numbers!(result: Buffer = into.buffer()?);
-                self.raw.get_accumulate(origin, result, target, op)
-            }
+        if at.is_run() && from.is_run() && into.is_run() {
+            let (from, to, len) = (from.address.cast(), into.address.cast(), into.len * T::LANES);
+            let at = at.displacement;
+            self.raw.get_accumulate_elements(from, to, len, T::ELEMENT, op, rank, at)
+        } else {
+            in_numbers!(target: Target = at.target(rank, into.count())?);
+            in_numbers!(origin: Buffer = from.buffer()?);
+            in_numbers!(result: Buffer = into.buffer()?);
+            self.raw.get_accumulate(origin, result, target, op)
         }
     }
 

@@ -130,13 +130,11 @@ impl<'env, T: Plain, K> Epoch<'env, T, K> {
         at: TargetElements<T>,
         into: Operand<T>,
     ) -> Result<Request> {
-        {
-            if at.is_run() && into.is_run() {
-                let len = into.len * size_of::<T>();
-                self.raw.get_bytes(into.address.cast(), len, rank, at.displacement)
-            } else {
-                self.raw.get(into.buffer()?, at.target(rank, into.count())?)
-            }
+        if at.is_run() && into.is_run() {
+            let len = into.len * size_of::<T>();
+            self.raw.get_bytes(into.address.cast(), len, rank, at.displacement)
+        } else {
+            self.raw.get(into.buffer()?, at.target(rank, into.count())?)
         }
     }
 

@@ -130,7 +130,7 @@ fn a_forked_child_can_neither_use_nor_end_the_job() {
 
             // SAFETY: the child takes only the allocator's locks, which the C library resets.
             let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
-                // The memory is not there, so this is an error or a fault.
+                // The child's epoch must not succeed, and its store must not reach the job.
                 prctl::set_dumpable(false).unwrap();
                 process::exit(window.lock_all(|epoch| epoch.store(0, 0, 99)).is_err().into());
             };

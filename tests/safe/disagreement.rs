@@ -182,14 +182,19 @@ fn a_released_window_ends_only_when_every_rank_has_released_it() {
     });
 }
 
+/// With it, the search for deadlocks does not count this rank as waiting.
+fn start_idle_thread() {
+    std::thread::spawn(|| {
+        loop {
+            std::thread::park()
+        }
+    });
+}
+
 #[test]
 fn a_wait_for_a_rank_that_is_finishing_fails_whatever_threads_there_are() {
     on_every_route(2, |world| {
-        std::thread::spawn(|| {
-            loop {
-                std::thread::park()
-            }
-        });
+        start_idle_thread();
         let (mut direct, mut generic) = (world.allocate::<u8>(1)?, world.create(vec![0u8])?);
         let (other, first) = (world.duplicate()?, world.group().include(&[0])?);
         if world.rank() == 0 {
@@ -230,11 +235,7 @@ fn many_ranks_fence_fail_and_free_as_a_few_do() {
 #[test]
 fn an_error_in_an_epoch_reaches_a_rank_that_waits_inside_it() {
     on_both_tables::<u8>(2, 1, |world, window| {
-        std::thread::spawn(|| {
-            loop {
-                std::thread::park()
-            }
-        });
+        start_idle_thread();
         for waits_for_value in [false, true] {
             let outcome = window.fence(|epoch| match (world.rank(), waits_for_value) {
                 (0, _) => diverged(),

@@ -42,7 +42,7 @@ pub use state::{AccumulateOrdering, Buffer, COUNTERS, Flavor, Hints, Level, Targ
 pub use table::{LockKind, Rules, TableKind};
 pub use transom_channel::{Completion, Direction, OneSided, RemoteKey, RemoteTransfer};
 pub use transom_channel::{
-    Host, MAX_FRAME, Route, Settings, Variable, Windows, parse_switch, report_line,
+    Host, MAX_FRAME, Route, Settings, Variable, Windows, parse_switch, report_line, show_switch,
 };
 pub use wire::Request;
 

@@ -3,7 +3,7 @@
 /// A cache line, so that no two allocations share one.
 pub(super) const SMALLEST: usize = 64;
 /// The size up to which glibc's `malloc` reuses memory too.
-pub(super) const LARGEST: usize = 32 << 20;
+const LARGEST: usize = 32 << 20;
 /// More than half of this is rounded to a multiple of it, and aligned to it.
 const PAGE: usize = 4096;
 
@@ -24,6 +24,12 @@ impl Class {
             let step = (1 << (last.ilog2() - 2)).max(if size > PAGE / 2 { PAGE } else { SMALLEST });
             Self { len: (last | (step - 1)) + 1 }
         })
+    }
+
+    /// The class of a request that a pool serves. Others get a block of their own.
+    #[inline]
+    pub fn pooled(size: usize, align: usize) -> Option<Self> {
+        Self::of(size).filter(|_| align <= LARGEST)
     }
 
     /// The logarithm of the length, and two bits more.

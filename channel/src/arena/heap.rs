@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::class::{self, Class};
+use super::class::Class;
 use super::pool::Pool;
 use super::registry::Block;
 use super::store::Store;
@@ -56,7 +56,7 @@ impl Heap {
     /// `align` is a power of two.
     #[inline]
     pub fn allocate(&mut self, size: usize, align: usize, purpose: Purpose) -> Result<Piece> {
-        let (piece, len, source) = match Class::of(size).filter(|_| align <= class::LARGEST) {
+        let (piece, len, source) = match Class::pooled(size, align) {
             Some(class) => {
                 let piece = self.pools[purpose as usize].allocate(class, align, &mut self.store)?;
                 (piece, class.len, Source::Pool(purpose))
@@ -77,8 +77,7 @@ impl Heap {
             self.live.remove(&address).ok_or(Error::NotAllocated(address))?;
         match source {
             _ if self.quarantined.range(address..address + len).next().is_some() => {
-                let page = machine::page_size();
-                let pages = address.next_multiple_of(page)..(address + len) / page * page;
+                let pages = pages::within(address..address + len);
                 if !pages.is_empty() {
                     // SAFETY: the pages are within the allocation, whose block stays registered.
                     unsafe { pages::discard(pages) };

@@ -149,8 +149,7 @@ impl Arena {
                 other => other,
             })
         })?;
-        if let (Purpose::Program, Some(class)) = (purpose, Class::of(size))
-            && align <= class::LARGEST
+        if let (Purpose::Program, Some(class)) = (purpose, Class::pooled(size, align))
             && let Some(displaced) = self.recent.remember(piece.start, class)
         {
             heap.free(displaced)?;

@@ -1,7 +1,6 @@
 //! Makes and releases this rank's blocks. Every range of the file that is not a block reads as zero.
 
 use std::ops::Range;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::registry::{ARENA_FILE, Block, Location, Registry};
@@ -66,7 +65,7 @@ impl Store {
         }
         let (location, ()) = self.new_range(pages.len(), |_, _| Ok(()))?;
         adoption::adopt(pages.clone(), &self.file, location.block_start)?;
-        let address = NonNull::with_exposed_provenance(pages.start.try_into().expect("mapped"));
+        let address = super::pointer(pages.start);
         self.registry.insert(Block { location, address, _mapping: None });
         Ok(())
     }

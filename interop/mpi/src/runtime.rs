@@ -79,8 +79,7 @@ pub(crate) unsafe fn note_host_window(call: &str, comm: MPI_Comm, reason: Declin
 
 /// From now on the host serves Transom's windows whenever it waits, if it has a progress hook.
 pub(crate) unsafe fn install_hook(engine: &Engine) {
-    static TRIED: AtomicBool = AtomicBool::new(false);
-    if MAY_HOOK.load(Relaxed) && !TRIED.swap(true, Relaxed) {
+    if MAY_HOOK.swap(false, Relaxed) {
         let poll = || get().is_some_and(|runtime| runtime.engine.poll());
         *HOOK.lock() = match engine.spans_nodes() {
             true => ProgressHook::install(poll),

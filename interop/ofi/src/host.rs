@@ -2,15 +2,13 @@
 
 use std::ops::RangeInclusive;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
-use std::{fs, io, mem, process, thread};
+use std::{io, mem, process, thread};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
-use nix::sys::signal::{SigSet, SigmaskHow};
-use transom_channel::{Completion, Host, OneSided, RemoteKey, RemoteTransfer};
+use transom_channel::{Completion, Host, OneSided, RemoteKey, RemoteTransfer, machine};
 
 use crate::endpoint::{Endpoint, Options};
 use crate::launcher::{self, Launcher};
@@ -42,11 +40,6 @@ pub struct OfiHost {
     has_ended: AtomicBool,
 }
 
-fn count_threads() -> usize {
-    // A directory has one link for each directory in it, and two more.
-    fs::metadata("/proc/self/task").map_or(0, |tasks| tasks.nlink() as usize)
-}
-
 impl OfiHost {
     /// Joins the job that `mpiexec` or `srun` has started. Collective.
     pub fn from_env() -> io::Result<Self> {
@@ -56,7 +49,7 @@ impl OfiHost {
     /// Like [`from_env`](Self::from_env), with choices of your own. Collective.
     pub fn with_options(options: &Options) -> io::Result<Self> {
         let launcher = launcher::connect()?;
-        let threads_before = count_threads();
+        let threads_before = machine::threads().unwrap_or(0);
         let (endpoint, secrets) = meet(launcher, Endpoint::open(options, LONGEST_MESSAGE))?;
         launcher.count_host(true);
         let mut host = Self {
@@ -83,7 +76,8 @@ impl OfiHost {
             // The next rank can connect only while this one makes progress.
             host.allgather(&[0])?;
         }
-        host.threads = count_threads().saturating_sub(threads_before) + launcher.threads();
+        host.threads =
+            machine::threads().unwrap_or(0).saturating_sub(threads_before) + launcher.threads();
         Ok(host)
     }
 
@@ -202,11 +196,8 @@ fn start_prober(network: Weak<Mutex<Network>>) -> io::Result<()> {
             thread::sleep(PROBE_INTERVAL);
         }
     };
-    // The thread inherits the mask, and so never takes one of the program's signals.
-    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-    let spawned = thread::Builder::new().name("transom-ofi".into()).spawn(probe);
-    mask.thread_set_mask()?;
-    spawned.map(drop)
+    machine::spawn_without_signals(thread::Builder::new().name("transom-ofi".into()), probe)
+        .map(drop)
 }
 
 impl Host for OfiHost {

@@ -1,10 +1,10 @@
 //! What the checking table has to be told beyond its entries.
 
-use super::{Assertions, Window};
+use super::Window;
 use crate::collective::Call;
 use crate::error::Result;
 use crate::path::LocalWindow;
-use crate::table::{Checker, Promises, Rules};
+use crate::table::{Checker, Rules};
 use crate::wire::Request;
 
 /// The checking mode. With `TRANSOM_CHECK` off these calls change nothing.
@@ -62,21 +62,9 @@ impl Window {
             return self.meet(call, fenced);
         }
         let begun = checker.begin_fence(&self.local, call, &checked)?;
-        begun.map_err(|error| self.table.fail_barrier(&self.local, call, error))?;
+        begun.map_err(|error| self.table.fail_barrier(&self.local, error))?;
         self.meet(call, fenced)?;
         checked.iter().for_each(|(checker, window)| checker.end_fence(window));
         Ok(())
-    }
-}
-
-impl From<Assertions> for Promises {
-    fn from(assertions: Assertions) -> Self {
-        Self {
-            no_check: assertions.contains(Assertions::NO_CHECK),
-            no_store: assertions.contains(Assertions::NO_STORE),
-            no_put: assertions.contains(Assertions::NO_PUT),
-            no_precede: assertions.contains(Assertions::NO_PRECEDE),
-            no_succeed: assertions.contains(Assertions::NO_SUCCEED),
-        }
     }
 }

@@ -121,15 +121,13 @@ impl Window {
         if !element.can_compare_and_swap() {
             return Err(self.label(refuse(element)));
         }
-        {
-            self.contiguous(
-                Action::CompareSwap(element),
-                element.size(),
-                [new, to, expected],
-                rank,
-                displacement,
-            )
-        }
+        self.contiguous(
+            Action::CompareSwap(element),
+            element.size(),
+            [new, to, expected],
+            rank,
+            displacement,
+        )
     }
 
     /// # Safety

@@ -2,25 +2,8 @@
 
 use super::{Tolerance, Window};
 use crate::error::{Error, ErrorClass, ErrorKind, Result};
-use crate::state::epoch::{ACTIVE, CLOSED, FENCED, NONE, OPEN, PASSIVE, STARTED};
+use crate::state::epoch::{ACTIVE, Assertions, CLOSED, FENCED, NONE, OPEN, PASSIVE, STARTED};
 use std::sync::atomic::Ordering::Relaxed;
-
-bitflags::bitflags! {
-    /// MPI's assertions. A call refuses those that MPI does not define for it.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Assertions: u8 {
-        /// `MPI_MODE_NOCHECK`.
-        const NO_CHECK = 1;
-        /// `MPI_MODE_NOSTORE`.
-        const NO_STORE = 2;
-        /// `MPI_MODE_NOPUT`.
-        const NO_PUT = 4;
-        /// `MPI_MODE_NOPRECEDE`.
-        const NO_PRECEDE = 8;
-        /// `MPI_MODE_NOSUCCEED`.
-        const NO_SUCCEED = 16;
-    }
-}
 
 impl Assertions {
     #[inline(always)]

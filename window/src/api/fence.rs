@@ -39,9 +39,9 @@ impl Window {
             true => allowed,
             false => allowed.and_then(|()| self.check_all_closed("fence", true)),
         };
-        self.check_or_fail_barrier(Call::Fence, checked)?;
+        self.check_or_fail_barrier(checked)?;
         if let Some(checker) = &self.checker {
-            checker.note_fence(assertions.into());
+            checker.note_fence(assertions);
         }
         let outcome = self.synchronize(Call::Fence, &[self]);
         let is_last = outcome.is_err() || assertions.contains(Assertions::NO_SUCCEED);
@@ -60,9 +60,9 @@ impl Window {
 
     /// Makes a collective call that is wrong on this rank fail on the others too.
     #[inline(always)]
-    pub(super) fn check_or_fail_barrier(&self, call: Call, check: Result<()>) -> Result<()> {
+    pub(super) fn check_or_fail_barrier(&self, check: Result<()>) -> Result<()> {
         self.labelled(self.state().check())?;
-        self.labelled(check.map_err(|error| self.table.fail_barrier(&self.local, call, error)))
+        self.labelled(check.map_err(|error| self.table.fail_barrier(&self.local, error)))
     }
 
     /// One barrier on this window, which is a fence for each of `fenced`.
@@ -97,7 +97,7 @@ impl Window {
         });
         match prepared {
             Ok(()) => self.table.barrier(&self.local, call),
-            Err(error) => Err(self.table.fail_barrier(&self.local, call, error)),
+            Err(error) => Err(self.table.fail_barrier(&self.local, error)),
         }
     }
 }
@@ -140,7 +140,7 @@ impl<'a> FenceEpoch<'a> {
             }
             window.state().check().and_then(|()| window.check_all_closed("fence", false))
         };
-        leader.check_or_fail_barrier(call, windows.iter().try_for_each(check))?;
+        leader.check_or_fail_barrier(windows.iter().try_for_each(check))?;
         leader.labelled(leader.synchronize(call, windows))?;
         if let (Call::OpenNewJointFence, Some(hash)) = (call, joined) {
             let round = leader.local.ranks.round(call, Some(leader.state()))?;

@@ -62,7 +62,7 @@ impl Window {
     /// Lets the window's fetches finish, or cancels them by abandoning it if they cannot.
     #[cold]
     pub(super) fn end_fetches(&self) {
-        let is_usable = self.progress().check_process().and_then(|()| self.state().check());
+        let is_usable = self.check_usable();
         if is_usable.and_then(|()| self.table.flush(&self.local, None, Depth::Origin)).is_err() {
             self.abandon();
         }

@@ -19,12 +19,12 @@ impl Window {
     /// With an epoch still open it fails on every rank and changes nothing. After any other failure
     /// the window is abandoned.
     pub fn free(&self) -> Result<()> {
-        if let Err(error) = self.progress().check_process().and_then(|()| self.state().check()) {
+        if let Err(error) = self.check_usable() {
             self.abandon();
             return Err(self.label(error));
         }
         if !self.tolerates(Tolerance::OPEN_FREE) {
-            self.check_or_fail_barrier(Call::Free, self.check_all_closed("free", false))?;
+            self.check_or_fail_barrier(self.check_all_closed("free", false))?;
         }
         let outcome = match self.synchronize(Call::Free, &[self]) {
             // A rank's words may be reused once it returns, so the last step is by messages.
@@ -62,7 +62,7 @@ impl Window {
     /// call of the engine's. With an epoch open, or at the engine's end, it is abandoned instead.
     /// Either way `on_end` then runs, and may drop the memory. It sends a packet to each rank. Local.
     pub fn release(self, on_end: impl FnOnce(&Self) + Send + 'static) {
-        let is_live = self.progress().check_process().and_then(|()| self.state().check());
+        let is_live = self.check_usable();
         let is_live = is_live.and_then(|()| self.check_all_closed("release", false)).is_ok();
         if !is_live {
             self.abandon();

@@ -20,7 +20,7 @@ mod sharing;
 mod strided;
 mod tolerance;
 
-pub use epoch::Assertions;
+pub use crate::state::epoch::Assertions;
 pub use fence::FenceEpoch;
 pub use notify::Signal;
 pub use queue_lock::QueueLock;
@@ -188,6 +188,12 @@ impl Window {
     #[inline(always)]
     fn progress(&self) -> &Progress {
         self.local.progress()
+    }
+
+    /// Fails in a forked child, and once the window has failed.
+    #[inline]
+    fn check_usable(&self) -> Result<()> {
+        self.progress().check_process().and_then(|()| self.state().check())
     }
 
     #[inline]

@@ -23,7 +23,7 @@ impl Window {
                 return Err(misplaced("post", "the epoch of an earlier post is open"));
             }
             epochs.is_exposed.store(true, Relaxed);
-            self.checker.as_ref().inspect(|checker| checker.note_post(assertions.into()));
+            self.checker.as_ref().inspect(|checker| checker.note_post(assertions));
             self.table.announce(&self.local, origins, PscwStep::Post)?;
             *epochs.origins.lock() = Some(origins.clone());
             Ok(())
@@ -44,9 +44,7 @@ impl Window {
             }
             self.local.ranks_of(targets).for_each(|rank| self.set_epoch_of(rank, STARTED));
             *self.local.epochs.targets.lock() = Some(targets.clone());
-            self.tell_checker(|checker, local| {
-                checker.note_start(local, targets, assertions.into())
-            })?;
+            self.tell_checker(|checker, local| checker.note_start(local, targets, assertions))?;
             let has_addresses =
                 self.flavor() == Flavor::Shared || self.has_given_addresses.load(Relaxed);
             if (has_addresses || is_nested) && assertions.is_empty() {

@@ -79,7 +79,7 @@ impl Window {
     /// an exclusive lock on this rank, and fails if a peer has the memory's address. Local.
     pub fn begin_slice(&self) -> Result<()> {
         self.labelled((|| {
-            self.progress().check_process().and_then(|()| self.state().check())?;
+            self.check_usable()?;
             self.check_all_closed("taking a slice", false)?;
             self.begin_lock(Some(LockKind::Exclusive), self.rank(), Grant::OnReturn)?;
             if self.state().own_member().control().slice.try_slice() {

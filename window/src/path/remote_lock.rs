@@ -62,11 +62,19 @@ pub(crate) fn await_grant(window: &LocalWindow, to: Destination) -> Result<()> {
 #[inline]
 pub(super) fn await_grants(window: &LocalWindow) -> Result<()> {
     let (progress, locks) = (window.progress(), held(window)?);
+    if locks.is_empty() {
+        return Ok(());
+    }
     // They are all asked for before the first is awaited.
-    locks
-        .iter()
-        .try_for_each(|&to| progress.protocol().ask_lock(&progress.channel, to, 0).map(drop))?;
-    locks.into_iter().try_for_each(|to| await_grant(window, to))
+    let (mut protocol, mut grants) = (progress.protocol(), smallvec::SmallVec::<[_; 4]>::new());
+    for to in locks {
+        let grant = protocol.ask_lock(&progress.channel, to, 0)?;
+        if !protocol.is_done(grant)? {
+            grants.push(grant);
+        }
+    }
+    drop(protocol);
+    grants.into_iter().try_for_each(|grant| progress.await_request(grant))
 }
 
 #[inline]

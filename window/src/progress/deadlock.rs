@@ -6,7 +6,6 @@
 use super::{Look, Progress, Wait};
 use crate::error::{ErrorKind, Result};
 use crate::wire::DEPARTURE_GRACE;
-use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -41,10 +40,8 @@ impl DeadlockWatch {
             self.threads_counted_at = waited;
             let own_threads =
                 1 + progress.helpers.load(Relaxed) + progress.channel.host().bystander_threads();
-            // A directory has two links, and one more for each directory in it.
             self.is_blocked = progress.is_finishing.load(Relaxed)
-                || std::fs::metadata("/proc/self/task")
-                    .is_ok_and(|threads| threads.nlink() as usize == 2 + own_threads);
+                || transom_channel::machine::threads() == Some(own_threads);
             progress.protocol().probe.waits += u64::from(self.is_blocked);
         }
         if !self.is_blocked {

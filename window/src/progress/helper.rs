@@ -6,7 +6,6 @@
 
 use super::Progress;
 use crate::Result;
-use nix::sys::signal::{SigSet, SigmaskHow};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -51,15 +50,11 @@ impl Helper {
 
     fn spawn(&self, serve: fn(&Progress, &AtomicBool)) -> std::io::Result<JoinHandle<()>> {
         let (progress, must_stop) = (self.progress.clone(), self.must_stop.clone());
-        // The thread inherits the mask, and so never takes one of the program's signals.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
         let builder = thread::Builder::new().name("transom-helper".into()).stack_size(512 << 10);
-        let spawned = builder.spawn(move || {
+        transom_channel::machine::spawn_without_signals(builder, move || {
             ask_for_short_slices();
             serve(&progress, &must_stop);
-        });
-        mask.thread_set_mask()?;
-        spawned
+        })
     }
 
     pub fn stop(&self) {

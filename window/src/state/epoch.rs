@@ -11,6 +11,23 @@ use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 use transom_sync::Want;
 
+bitflags::bitflags! {
+    /// MPI's assertions. A call refuses those that MPI does not define for it.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Assertions: u8 {
+        /// `MPI_MODE_NOCHECK`.
+        const NO_CHECK = 1;
+        /// `MPI_MODE_NOSTORE`.
+        const NO_STORE = 2;
+        /// `MPI_MODE_NOPUT`.
+        const NO_PUT = 4;
+        /// `MPI_MODE_NOPRECEDE`.
+        const NO_PRECEDE = 8;
+        /// `MPI_MODE_NOSUCCEED`.
+        const NO_SUCCEED = 16;
+    }
+}
+
 pub(crate) const OPEN: u8 = 0x80;
 pub(crate) const PASSIVE: u8 = 0x40;
 

@@ -87,7 +87,7 @@ impl Table for Direct {
         direct_barrier::barrier(window, call)
     }
 
-    fn fail_barrier(&self, window: &LocalWindow, _: Call, error: Error) -> Error {
+    fn fail_barrier(&self, window: &LocalWindow, error: Error) -> Error {
         window.state.own_member().control().arrival.arrive(Arrival::FAILED);
         window.state.wake_waiters();
         error

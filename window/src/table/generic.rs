@@ -83,7 +83,7 @@ impl Table for Generic {
         window.progress().count_poll()
     }
 
-    fn fail_barrier(&self, window: &LocalWindow, _: Call, error: Error) -> Error {
+    fn fail_barrier(&self, window: &LocalWindow, error: Error) -> Error {
         window.ranks.refuse(error)
     }
 

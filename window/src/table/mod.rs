@@ -10,7 +10,7 @@ mod generic;
 mod generic_lock;
 
 pub use check::Rules;
-pub(crate) use check::{Board, Checker, Promises};
+pub(crate) use check::{Board, Checker};
 pub(crate) use direct::Direct;
 pub(crate) use generic::Generic;
 
@@ -77,7 +77,7 @@ pub(crate) trait Table: Send + Sync {
     fn barrier(&self, window: &LocalWindow, call: Call) -> Result<()>;
 
     /// Makes the barrier that the other ranks will call fail, and returns the error.
-    fn fail_barrier(&self, window: &LocalWindow, call: Call, error: Error) -> Error;
+    fn fail_barrier(&self, window: &LocalWindow, error: Error) -> Error;
 
     /// Tells a group of a post, or completes the operations towards it and tells it so.
     fn announce(&self, window: &LocalWindow, group: &Group, step: PscwStep) -> Result<()>;

@@ -171,7 +171,7 @@ impl Arguments {
     ) -> raw::Result<raw::Window> {
         // The hosts lay the ranks' parts end to end from the start of a page, or each on pages of
         // its own, and programs rely on the alignment that follows from that.
-        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let page = raw::memory::page_size();
         let starts_a_page = comm.rank() == 0 || hints.noncontiguous;
         let alignment = if starts_a_page { page } else { 1 << (size | page).trailing_zeros() };
         if alignment >= SMALLEST_PAGE {

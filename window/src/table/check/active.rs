@@ -12,6 +12,7 @@ use crate::error::{ErrorKind, Result};
 use crate::group::Group;
 use crate::kernel::{self, Element, Op};
 use crate::path::{Depth, LocalWindow};
+use crate::state::epoch::Assertions;
 use crate::table::{PscwStep, TableKind};
 use bytemuck::{Pod, Zeroable};
 
@@ -24,23 +25,13 @@ const FIRST_FENCES: usize = 16;
 const FENCE_TAG: u32 = 0;
 const COMPLETE_TAG: u32 = 1;
 
-/// The assertions of one call.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Promises {
-    pub no_check: bool,
-    pub no_store: bool,
-    pub no_put: bool,
-    pub no_precede: bool,
-    pub no_succeed: bool,
-}
-
 /// A synchronising call that asserted something.
 #[derive(Clone, Copy, Default)]
-struct Asserted(Promises, Option<Site>);
+struct Asserted(Assertions, Option<Site>);
 
 impl Asserted {
-    fn here(promises: Promises) -> Self {
-        Self(promises, Some(Site::here()))
+    fn here(assertions: Assertions) -> Self {
+        Self(assertions, Some(Site::here()))
     }
 
     fn party(self, window: &LocalWindow, call: &str) -> Party {
@@ -82,7 +73,7 @@ struct Log {
 impl Log {
     fn encode(window: &LocalWindow, accesses: &[Access], start: Asserted) -> Vec<u8> {
         let site = start.1.map_or(0, |site| site.0);
-        let no_check = start.0.no_check.into();
+        let no_check = start.0.contains(Assertions::NO_CHECK).into();
         let header =
             LogHeader { window: window.state.id, accesses: accesses.len(), site, no_check };
         let mut bytes = [bytemuck::bytes_of(&header), bytemuck::cast_slice(accesses)].concat();
@@ -110,7 +101,8 @@ impl Log {
                 sites: bytes.into(),
             })
         };
-        decode().ok_or(ErrorKind::BadPacket { rank: origin, problem: "is not a log" }.into())
+        decode()
+            .ok_or_else(|| ErrorKind::BadPacket { rank: origin, problem: "is not a log" }.into())
     }
 }
 
@@ -122,8 +114,8 @@ const HAVE_COMMUNICATED: usize = 3;
 const LOGS: usize = 4;
 
 impl Checker {
-    pub fn note_fence(&self, promises: Promises) {
-        self.exposure.lock().fence = Asserted::here(promises);
+    pub fn note_fence(&self, assertions: Assertions) {
+        self.exposure.lock().fence = Asserted::here(assertions);
     }
 
     /// The first half of a fence on several windows, of which this one leads. Once the ranks have
@@ -149,8 +141,8 @@ impl Checker {
         let (mut batches, mut outcome) = (Vec::new(), Ok(()));
         for &(checker, own) in fenced {
             let fence = checker.exposure.lock().fence;
-            sums[NO_PRECEDE] |= u32::from(fence.0.no_precede);
-            sums[NO_SUCCEED] |= u32::from(fence.0.no_succeed);
+            sums[NO_PRECEDE] |= u32::from(fence.0.contains(Assertions::NO_PRECEDE));
+            sums[NO_SUCCEED] |= u32::from(fence.0.contains(Assertions::NO_SUCCEED));
             let mut pending = checker.pending.lock();
             sums[HAVE_WRITTEN] |= u32::from(pending.has_written);
             sums[HAVE_COMMUNICATED] |= u32::from(pending.fenced_at != communications);
@@ -163,7 +155,7 @@ impl Checker {
                 Err(error) => outcome = Err(error),
             }
             for (rank, log) in checker.take_logs() {
-                if fence.0.no_precede {
+                if fence.0.contains(Assertions::NO_PRECEDE) {
                     let parties =
                         [fence.party(own, "fence"), Party::of(&log[0], Site(log[0].site).text())];
                     report(
@@ -201,8 +193,8 @@ impl Checker {
         let needs_same_op = self.pending.lock().needs_same_op;
         let ExposureEpoch { fence, last_fence, copy, .. } = &*self.exposure.lock();
         for (is_asserted, index, name) in [
-            (fence.0.no_precede, NO_PRECEDE, "NOPRECEDE"),
-            (fence.0.no_succeed, NO_SUCCEED, "NOSUCCEED"),
+            (fence.0.contains(Assertions::NO_PRECEDE), NO_PRECEDE, "NOPRECEDE"),
+            (fence.0.contains(Assertions::NO_SUCCEED), NO_SUCCEED, "NOSUCCEED"),
         ] {
             if is_asserted && (sums[index] as usize) < window.ranks.size() {
                 let detail = "every rank must assert it if one does";
@@ -216,7 +208,7 @@ impl Checker {
         }
         // The copy tells of stores only if nothing else can have changed the memory.
         let copy = Some(&copy[..]).filter(|copy| !copy.is_empty() && sums[HAVE_WRITTEN] == 0);
-        if fence.0.no_store
+        if fence.0.contains(Assertions::NO_STORE)
             && sums[HAVE_COMMUNICATED] == 0
             && let Some(bytes) = copy.and_then(|copy| first_store(window, copy, 0..copy.len()))
         {
@@ -250,20 +242,20 @@ impl Checker {
         }
     }
 
-    pub fn note_post(&self, promises: Promises) {
-        self.exposure.lock().post = Asserted::here(promises);
+    pub fn note_post(&self, assertions: Assertions) {
+        self.exposure.lock().post = Asserted::here(assertions);
     }
 
     pub fn note_start(
         &self,
         window: &LocalWindow,
         targets: &Group,
-        promises: Promises,
+        assertions: Assertions,
     ) -> Result<()> {
-        let start = Asserted::here(promises);
+        let start = Asserted::here(assertions);
         self.exposure.lock().start = start;
         // A post that travels as a packet may have been made and not yet have arrived.
-        if promises.no_check && self.inner.kind() == TableKind::Direct {
+        if assertions.contains(Assertions::NO_CHECK) && self.inner.kind() == TableKind::Direct {
             for rank in window.ranks_of(targets) {
                 if self.inner.announced(window, rank, PscwStep::Post, false)?.is_none() {
                     let detail = format!("rank {rank} has not posted yet");
@@ -294,7 +286,10 @@ impl Checker {
         let receive = |rank| Log::receive(window, Some(rank), COMPLETE_TAG);
         let logs: Vec<Log> = window.ranks_of(origins).map(receive).collect::<Result<_>>()?;
         let (post, needs_same_op) = (self.exposure.lock().post, self.pending.lock().needs_same_op);
-        for log in logs.iter().filter(|log| (log.header.no_check != 0) != post.0.no_check) {
+        for log in logs
+            .iter()
+            .filter(|log| (log.header.no_check != 0) != post.0.contains(Assertions::NO_CHECK))
+        {
             let place = Site(log.header.site).text_in(&log.sites);
             let parties = [
                 post.party(window, "post"),
@@ -331,7 +326,7 @@ fn check_logs(
         found = access::conflicts(&mut all, needs_same_op, |a, b| a.origin != b.origin);
         found.iter().for_each(|found| report::conflict(window, found, place));
     }
-    if opening.0.0.no_put
+    if opening.0.0.contains(Assertions::NO_PUT)
         && let Some(write) = accesses().find(|access| access.has(Access::WRITES))
     {
         let detail = report::bytes_of(window, write, &(write.start..write.end())) + " are updated";

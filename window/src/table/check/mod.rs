@@ -22,7 +22,6 @@ mod queue;
 mod report;
 mod site;
 
-pub(crate) use active::Promises;
 pub(crate) use board::Board;
 pub use issue::Rules;
 
@@ -131,8 +130,8 @@ impl Table for Arc<Checker> {
         self.inner.barrier(window, call)
     }
 
-    fn fail_barrier(&self, window: &LocalWindow, call: Call, error: Error) -> Error {
-        self.inner.fail_barrier(window, call, error)
+    fn fail_barrier(&self, window: &LocalWindow, error: Error) -> Error {
+        self.inner.fail_barrier(window, error)
     }
 
     fn announce(&self, window: &LocalWindow, group: &Group, step: PscwStep) -> Result<()> {
