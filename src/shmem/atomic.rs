@@ -2,17 +2,19 @@
 //! one that came as a packet exclude each other.
 
 use super::{Category, Symmetric};
+use crate::element::word_of;
 use crate::raw::{Op, Request};
 use crate::{Number, Result};
 
+/// On an array, each of these is atomic number by number, but a compare-and-swap is as a whole.
 impl<T: Number> Symmetric<'_, T> {
     /// Atomically combines `value` into an element of `pe`. It is done after a quiet. One-sided.
     #[inline(always)]
     pub fn accumulate(self, index: usize, op: Op, value: T, pe: usize) -> Result<()> {
         let (offset, pe) = self.atomic_target("accumulate", index, pe)?;
-        let value = (&raw const value).cast();
-        // SAFETY: `value` is one element, and is not used after the call.
-        unsafe { self.segment.window().accumulate_elements(value, 1, T::ELEMENT, op, pe, offset) }?;
+        let (window, value) = (self.segment.window(), (&raw const value).cast());
+        // SAFETY: `value` is that many numbers, and is not used after the call.
+        unsafe { window.accumulate_elements(value, T::LANES, T::ELEMENT, op, pe, offset) }?;
         self.dispatch(pe)
     }
 
@@ -133,9 +135,9 @@ impl<T: Number> Symmetric<'_, T> {
             // Programs spin on this.
             self.segment.window().engine().progress()?;
         }
-        let value = (&raw const value).cast();
+        let (window, value, old) = (self.segment.window(), (&raw const value).cast(), old.cast());
         // SAFETY: `value` is not used after the call, and the caller keeps `old` valid.
-        unsafe { self.segment.window().fetch_and_op(value, old.cast(), T::ELEMENT, op, pe, offset) }
+        unsafe { window.get_accumulate_elements(value, old, T::LANES, T::ELEMENT, op, pe, offset) }
     }
 
     #[inline(always)]
@@ -149,16 +151,15 @@ impl<T: Number> Symmetric<'_, T> {
     ) -> Result<Request> {
         let (offset, pe) = self.atomic_target("compare_swap", index, pe)?;
         let (new, expected) = ((&raw const new).cast(), (&raw const expected).cast());
+        let element = const {
+            match T::LANES {
+                1 => T::ELEMENT,
+                _ => word_of::<T>().expect("compare-and-swap needs 1, 2, 4, 8 or 16 bytes"),
+            }
+        };
         // SAFETY: the operands are not used after the call, and the caller keeps `old` valid.
         unsafe {
-            self.segment.window().compare_and_swap(
-                new,
-                expected,
-                old.cast(),
-                T::ELEMENT,
-                pe,
-                offset,
-            )
+            self.segment.window().compare_and_swap(new, expected, old.cast(), element, pe, offset)
         }
     }
 }

@@ -28,6 +28,22 @@ fn each_atomic_returns_the_old_value_and_leaves_the_new() -> Result<()> {
 }
 
 #[test]
+fn an_atomic_on_an_array_reaches_all_its_numbers() -> Result<()> {
+    everywhere(|shmem| {
+        let (pairs, pe) = (shmem.allocate::<[u64; 2]>(2)?, next(shmem));
+        pairs.set(1, [1, 2], pe)?;
+        pairs.add(1, [10, 20], pe)?;
+        shmem.fence()?;
+        assert_eq!(pairs.fetch_add(1, [100, 200], pe)?, [11, 22]);
+        assert_eq!(pairs.compare_swap(1, [111, 0], [3, 4], pe)?, [111, 222]);
+        assert_eq!(pairs.compare_swap(1, [111, 222], [5, 6], pe)?, [111, 222]);
+        assert_eq!(pairs.swap(1, [7, 8], pe)?, [5, 6]);
+        assert_eq!([pairs.fetch(0, pe)?, pairs.fetch(1, pe)?], [[0, 0], [7, 8]]);
+        Ok(())
+    })
+}
+
+#[test]
 fn no_ticket_is_handed_out_twice() -> Result<()> {
     everywhere(|shmem| {
         const EACH: usize = 200;
