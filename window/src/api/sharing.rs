@@ -49,10 +49,10 @@ impl Window {
         if !member.is_shared.load(Relaxed) {
             // Registered first, so that a thread which finds the flag set can rely on it.
             slice.begin_sharing();
+            self.has_given_addresses.store(true, Relaxed);
             if member.is_shared.swap(true, std::sync::atomic::Ordering::AcqRel) {
                 slice.end_sharing();
             }
-            self.has_given_addresses.store(true, Relaxed);
         }
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         if self.epoch_of(member.rank) == STARTED {
