@@ -41,5 +41,7 @@ mod queue_lock;
 mod set_once;
 #[path = "../../sync/src/slice.rs"]
 mod slice;
+#[path = "../../sync/src/spare.rs"]
+mod spare;
 #[path = "../../sync/src/stripe.rs"]
 mod stripe;

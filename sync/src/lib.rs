@@ -26,6 +26,7 @@ mod queue_lock;
 mod ring;
 mod set_once;
 mod slice;
+mod spare;
 mod stripe;
 
 pub use allgather::{Contributions, Step};
@@ -44,4 +45,5 @@ pub use queue_lock::{Awaited, Link, Peers, Tail};
 pub use ring::Ring;
 pub use set_once::SetOnce;
 pub use slice::SliceLock;
+pub use spare::Spare;
 pub use stripe::Stripe;

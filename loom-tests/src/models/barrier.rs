@@ -145,31 +145,46 @@ fn rounds_and_failures_are_told_apart_across_the_wrap() {
     });
 }
 
-/// Each rank is the only child of the one before it.
+/// One round in which each rank is the only child of the one before it.
+fn tree_round(ranks: &[Rank; 3], me: usize, call: u8) -> bool {
+    let (own, child) = (&ranks[me], ranks.get(me + 1));
+    let passes = |other: &Rank, ticket| {
+        sleep_until(&own.bell, || other.arrival.check(ticket) != Arrived::No);
+        let has_passed = other.arrival.check(ticket) == Arrived::Yes;
+        if !has_passed {
+            own.arrival.fail(ticket);
+            Doorbell::ring_all(ranks.iter().map(|rank| &rank.bell));
+        }
+        has_passed
+    };
+    let has_passed = child.is_none_or(|child| passes(child, own.arrival.next_ticket(call))) && {
+        let ticket = own.arrival.arrive(call);
+        Doorbell::ring_all(me.checked_sub(1).map(|parent| &ranks[parent].bell));
+        passes(&ranks[0], ticket)
+    };
+    Doorbell::ring_all(child.map(|child| &child.bell));
+    has_passed
+}
+
+fn tree_rounds(preemptions: usize, calls: &'static [[u8; 3]]) {
+    Model::of(3).preempting(preemptions).run(move |ranks: &[Rank; 3], me| {
+        for (halo, &calls) in calls.iter().enumerate() {
+            ranks[me].halo[halo].write(1);
+            let has_passed = tree_round(ranks, me, calls[me]);
+            assert_eq!(has_passed, calls == [FENCE; 3]);
+            assert!(!has_passed || ranks.iter().all(|rank| rank.halo[halo].read() == 1));
+        }
+    });
+}
+
 #[test]
 fn a_tree_passes_every_ranks_data_or_fails_on_all() {
-    for calls in [[FENCE; 3], [FENCE, FENCE, FREE]] {
-        Model::of(3).preempting(2).run(move |ranks: &[Rank; 3], me| {
-            let (own, call, child) = (&ranks[me], calls[me], ranks.get(me + 1));
-            let passes = |other: &Rank, ticket| {
-                sleep_until(&own.bell, || other.arrival.check(ticket) != Arrived::No);
-                let has_passed = other.arrival.check(ticket) == Arrived::Yes;
-                if !has_passed {
-                    own.arrival.fail(ticket);
-                    Doorbell::ring_all(ranks.iter().map(|rank| &rank.bell));
-                }
-                has_passed
-            };
-            own.halo[0].write(1);
-            let has_passed = child.is_none_or(|child| passes(child, own.arrival.next_ticket(call)))
-                && {
-                    let ticket = own.arrival.arrive(call);
-                    Doorbell::ring_all(me.checked_sub(1).map(|parent| &ranks[parent].bell));
-                    passes(&ranks[0], ticket)
-                };
-            Doorbell::ring_all(child.map(|child| &child.bell));
-            assert_eq!(has_passed, calls == [FENCE; 3]);
-            assert!(!has_passed || ranks.iter().all(|rank| rank.halo[0].read() == 1));
-        });
-    }
+    tree_rounds(2, &[[FENCE; 3]]);
+    tree_rounds(2, &[[FENCE, FENCE, FREE]]);
+}
+
+#[test]
+fn a_tree_that_fails_a_round_has_still_passed_the_one_before() {
+    tree_rounds(1, &[[FENCE; 3], [FREE, FENCE, FENCE]]);
+    tree_rounds(1, &[[FENCE; 3], [FENCE, FENCE, FREE]]);
 }

@@ -15,4 +15,5 @@ mod queue;
 mod queue_lock;
 mod set_once;
 mod slice;
+mod spare;
 mod stripe;
