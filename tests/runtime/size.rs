@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::time::{ClockId, clock_gettime};
 use transom::{Launch, LockKind, Op, Result, Settings};
 
@@ -108,20 +109,25 @@ fn a_put_of_5_gib_lands_in_a_window_of_8() {
     }
 }
 
-/// The share of a core that this process uses in the second half of the coming two seconds.
-fn settled_load() -> f64 {
-    let used = || Duration::from(clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).unwrap());
+/// How often this process wakes in the second half of the coming two seconds, and the share of a
+/// core that it uses then.
+fn settled_load() -> [f64; 2] {
+    let used = || {
+        let time = Duration::from(clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).unwrap());
+        let sleeps = getrusage(UsageWho::RUSAGE_SELF).unwrap().voluntary_context_switches();
+        [sleeps as f64, time.as_secs_f64()]
+    };
     thread::sleep(Duration::from_secs(1));
     let (start, before) = (Instant::now(), used());
     thread::sleep(Duration::from_secs(1));
-    (used() - before).div_duration_f64(start.elapsed())
+    let (after, seconds) = (used(), start.elapsed().as_secs_f64());
+    [0, 1].map(|index| (after[index] - before[index]) / seconds)
 }
 
 /// Rank 0 idles with a lock, and each other rank waits for it in another way.
 #[test]
 fn idle_and_waiting_ranks_leave_the_cores_alone() {
     on_each_route(5, |world| {
-        let limit = if world.split_by_node()?.size() == 1 { 0.05 } else { 0.01 };
         let (mut window, direct) = (world.create(vec![0u64])?, world.allocate::<u64>(1)?);
         let load = thread::spawn(settled_load);
         if world.rank() == 0 {
@@ -140,11 +146,16 @@ fn idle_and_waiting_ranks_leave_the_cores_alone() {
             _ => {}
         }
         direct.barrier()?;
-        let load = world.allreduce(load.join().unwrap(), Op::Max)?;
+        let [wakes, load] = world.allreduce(load.join().unwrap(), Op::Max)?;
         if world.rank() == 0 {
-            println!("at most {:.2}% of a core", load * 100.0);
+            println!("at most {wakes:.0} wakes a second and {:.2}% of a core", load * 100.0);
         }
-        assert!(load < limit);
+        let spans_nodes = world.raw().engine().spans_nodes();
+        assert!(wakes < if spans_nodes { 2200.0 } else { 150.0 });
+        // What a wake costs depends on the machine and the build, so the quick run only rules out
+        // spinning between the wakes. The full run, which is optimised, holds the stated limit.
+        let percent = if spans_nodes { scaled(5, 25) } else { scaled(1, 5) };
+        assert!(load * 100.0 < percent as f64);
         Ok(())
     });
 }

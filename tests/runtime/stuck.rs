@@ -97,10 +97,12 @@ fn a_rank_that_leaves_main_with_an_error_ends_every_wait_for_it() {
                 let world = transom::init()?;
                 let mut window = memory.window(&world, 1)?;
                 let _newer = memory.window(&world, 1)?;
+                // A rank that is still in the creation would get its error there.
                 if world.rank() == 0 {
+                    (1..3).try_for_each(|rank| world.receive::<u8>(rank, 1).map(drop))?;
                     Err(Error::new(ErrorClass::Other, "no such input file"))?;
                 }
-                wait(&world, &mut window).unwrap_err();
+                world.send(0, 1, &[0u8]).and_then(|()| wait(&world, &mut window)).unwrap_err();
                 Ok(())
             });
             let message = outcome.unwrap_err().to_string();

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use transom::{
-    LockKind::{Exclusive, Shared},
-    Result,
-};
+use transom::LockKind::{Exclusive, Shared};
 use transom_testkit::simulation::Simulation;
 
 use crate::on_every_route;
@@ -78,19 +75,13 @@ fn a_starving_waiter_does_not_hold_back_the_rank_that_it_waits_for() {
         raw.lock_now(Exclusive, 0)?;
         world.barrier()?;
         window.wait_counter_within(0, 1, Duration::from_millis(100))?;
-        let attempt = || -> Result<bool> {
-            let is_held = raw.lock_within(Exclusive, 1, Duration::from_micros(500))?;
-            is_held.then(|| raw.unlock(1)).transpose().map(|_| is_held)
-        };
-        assert!(
-            (0..20)
-                .map(|_| attempt())
-                .collect::<Result<Vec<_>>>()?
-                .iter()
-                .filter(|&&held| held)
-                .count()
-                > 15
-        );
+        // On one node the first look decides. Between nodes an answer may take any time.
+        let spans_nodes = world.raw().engine().spans_nodes();
+        let limit = Duration::from_micros(if spans_nodes { 20_000_000 } else { 500 });
+        for _ in 0..20 {
+            assert!(raw.lock_within(Exclusive, 1, limit)?);
+            raw.unlock(1)?;
+        }
         raw.unlock(0)
     });
 }
