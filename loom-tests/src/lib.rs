@@ -21,6 +21,8 @@ mod detach;
 mod doorbell;
 #[path = "../../sync/src/fairness.rs"]
 mod fairness;
+#[path = "../../sync/src/handles.rs"]
+mod handles;
 #[path = "../../sync/src/handshake.rs"]
 mod handshake;
 #[path = "../../sync/src/line.rs"]

@@ -6,6 +6,7 @@ mod counter;
 mod detach;
 mod doorbell;
 mod fairness;
+mod handles;
 mod handshake;
 mod liveness;
 mod lock;

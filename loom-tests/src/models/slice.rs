@@ -1,11 +1,12 @@
 //! A slice of window memory beside a peer's plain loads and stores.
 
 use crate::harness::{Memory, Model, spin_until};
-use crate::slice::SliceLock;
+use crate::slice::{Sharer, SliceLock};
 
 #[derive(Default)]
 struct Owner {
     lock: SliceLock,
+    sharer: Sharer,
     memory: Memory,
 }
 
@@ -20,10 +21,32 @@ fn a_slice_and_a_sharer_never_overlap() {
                 }
             }
         } else {
-            owner.lock.begin_sharing();
+            owner.sharer.begin(&owner.lock);
             spin_until(|| owner.lock.may_share());
             owner.memory.increment();
-            owner.lock.end_sharing();
+            owner.sharer.end(&owner.lock);
         }
     });
+}
+
+#[test]
+fn a_thread_may_rely_on_the_registration_of_another() {
+    Model::of(3).preempting(3).run_then(
+        |owner: &Owner, thread| {
+            if thread > 0 {
+                owner.sharer.begin(&owner.lock);
+                if owner.lock.may_share() {
+                    owner.memory.read();
+                }
+            } else if owner.lock.try_slice() {
+                owner.memory.increment();
+                owner.lock.end_slice();
+            }
+        },
+        |owner, _| {
+            assert!(!owner.lock.try_slice());
+            owner.sharer.end(&owner.lock);
+            assert!(owner.lock.try_slice());
+        },
+    );
 }

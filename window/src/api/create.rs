@@ -301,7 +301,7 @@ impl Creation<'_> {
                 is_mapped: is_reached && self.flavor != Flavor::Dynamic,
                 is_remote: !is_own && self.is_by_messages(),
                 has_packets: false.into(),
-                is_shared: false.into(),
+                sharer: Default::default(),
                 // SAFETY: its rank sized the block by the same numbers, and the state keeps it mapped.
                 stripes: unsafe {
                     Stripes::behind(

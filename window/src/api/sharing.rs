@@ -46,15 +46,10 @@ impl Window {
 
     fn begin_sharing(&self, member: &LocalMember) -> Result<()> {
         let slice = &member.control().slice;
-        if !member.is_shared.load(Relaxed) {
-            // Registered first, so that a thread which finds the flag set can rely on it.
-            slice.begin_sharing();
+        if !self.has_given_addresses.load(Relaxed) {
             self.has_given_addresses.store(true, Relaxed);
-            if member.is_shared.swap(true, std::sync::atomic::Ordering::AcqRel) {
-                slice.end_sharing();
-            }
         }
-        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        member.sharer.begin(slice);
         if self.epoch_of(member.rank) == STARTED {
             self.await_post(member.rank)?;
         }
@@ -69,9 +64,9 @@ impl Window {
     pub unsafe fn end_sharing(&self) {
         if self.has_given_addresses.load(Relaxed) {
             self.has_given_addresses.store(false, Relaxed);
-            let shared =
-                self.state().members.iter().filter(|member| member.is_shared.swap(false, Relaxed));
-            shared.for_each(|member| member.control().slice.end_sharing());
+            for member in self.state().members.iter() {
+                member.sharer.end(&member.control().slice);
+            }
         }
     }
 

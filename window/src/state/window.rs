@@ -41,7 +41,7 @@ pub(crate) struct LocalMember {
     /// Whether this rank has ever sent it an operation by packets. If not, a flush owes it none.
     pub has_packets: AtomicBool,
     /// Whether this rank is registered as a sharer in its slice lock.
-    pub is_shared: AtomicBool,
+    pub sharer: transom_sync::Sharer,
     pub stripes: Stripes,
     pub control: NonNull<Control>,
     pub doorbell: NonNull<Doorbell>,
