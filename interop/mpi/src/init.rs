@@ -13,7 +13,7 @@ use crate::{group, request};
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use transom_mpi_host::sys::*;
 use transom_mpi_host::{MpiHost, ProgressHook, library};
 use transom_window::{Engine, Route, Settings, Windows};
@@ -23,6 +23,8 @@ static JOB_HOST: OnceLock<Arc<MpiHost>> = OnceLock::new();
 static REPORTS: AtomicBool = AtomicBool::new(false);
 /// Set while the engine lives on for a session, on this rank or another.
 static OUTLIVES_WORLD: AtomicBool = AtomicBool::new(false);
+/// The calls of `MPI_Session_finalize` that are under way, whose callbacks may still use windows.
+static CLOSING_SESSIONS: Mutex<usize> = Mutex::new(0);
 
 replace! {
     fn Init(argc: *mut c_int, argv: *mut *mut *mut c_char) |call| { initialize(|| call.host()) }
@@ -49,14 +51,20 @@ replace! {
     }
 
     fn Session_finalize(session: *mut c_void) |call| {
+        *closing_sessions() += 1;
         let count = SESSIONS.fetch_update(Relaxed, Relaxed, |open| open.checked_sub(1));
         if count == Ok(1) && OUTLIVES_WORLD.load(Relaxed) {
             leave_host();
         }
         let code = call.host();
         SESSIONS.fetch_add((code != MPI_SUCCESS && count.is_ok()).into(), Relaxed);
+        *closing_sessions() -= 1;
         end_after(code)
     }
+}
+
+fn closing_sessions() -> MutexGuard<'static, usize> {
+    CLOSING_SESSIONS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn stop(reason: impl Display) -> ! {
@@ -239,7 +247,9 @@ unsafe fn leave_host() {
 /// Ends an engine that has outlived the world, if the host's call has ended MPI on this rank. Before
 /// that call, the wait for the other ranks could keep them from finishing theirs.
 fn end_after(code: c_int) -> c_int {
-    let is_last = code == MPI_SUCCESS && SESSIONS.load(Relaxed) == 0;
+    let closing = closing_sessions();
+    let is_last = code == MPI_SUCCESS && *closing == 0 && SESSIONS.load(Relaxed) == 0;
+    drop(closing);
     if is_last && OUTLIVES_WORLD.swap(false, Relaxed) { end() } else { code }
 }
 

@@ -49,6 +49,7 @@ CASE(requests_complete_beside_the_hosts_in_every_wait_and_test) {
             ways[way](r);
             CHECK(got == 100 + next && fetched == way && received == previous);
             for (int k = 0; k < ALL; k++) CHECK(r[k] == MPI_REQUEST_NULL);
+            MPI_Win_flush(next, w.win);
         }
         settle(w);
         CHECK(mine[2] == previous && mine[3] == LENGTH(ways));

@@ -214,7 +214,9 @@ pub(super) fn randomise(element: Element, to: &mut [u8], rng: &mut Rng) {
 pub(super) fn commutes(element: Element, op: Op) -> bool {
     match op {
         Op::Replace => false,
-        Op::Product | Op::Min | Op::Max => !matches!(fields(element).0.kind, Kind::Real),
+        Op::Product | Op::Min | Op::Max => {
+            !matches!(fields(element).0.kind, Kind::Real | Kind::Soft)
+        }
         _ => true,
     }
 }
