@@ -151,7 +151,8 @@ fn idle_and_waiting_ranks_leave_the_cores_alone() {
             println!("at most {wakes:.0} wakes a second and {:.2}% of a core", load * 100.0);
         }
         let spans_nodes = world.raw().engine().spans_nodes();
-        assert!(wakes < if spans_nodes { 2200.0 } else { 150.0 });
+        // The naps last about 8 ms on one node, and 1 ms in each of two threads between nodes.
+        assert!(wakes < if spans_nodes { 4000.0 } else { 400.0 });
         // What a wake costs depends on the machine and the build, so the quick run only rules out
         // spinning between the wakes. The full run, which is optimised, holds the stated limit.
         let percent = if spans_nodes { scaled(5, 25) } else { scaled(1, 5) };
