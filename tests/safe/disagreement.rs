@@ -63,6 +63,18 @@ fn the_error_of_a_fences_closure_reaches_every_rank_with_its_text() {
 }
 
 #[test]
+fn a_failed_epoch_does_not_fail_a_later_long_wait() {
+    on_every_route(3, |world| {
+        let mut window = world.allocate::<u8>(1)?;
+        assert!(window.fence(|_| if world.rank() == 2 { diverged() } else { Ok(()) }).is_err());
+        if world.rank() == 2 {
+            std::thread::sleep(std::time::Duration::from_millis(600));
+        }
+        world.barrier()
+    });
+}
+
+#[test]
 fn an_error_that_the_closure_swallows_still_fails_the_epoch() {
     on_both_tables::<u8>(2, 1, |world, window| {
         let outcome = window.fence(|epoch| match world.rank() {

@@ -176,19 +176,18 @@ impl<'a> FenceEpoch<'a> {
         let call = if error.is_some() { Call::AbortFence } else { Call::CloseFence };
         let (progress, id) = (self.leader.progress(), self.leader.state().id);
         // Another rank may be waiting for this one inside the epoch, and not in a fence.
-        let announce = |is_failing| {
-            if call == Call::AbortFence && progress.check_process().is_ok() {
-                progress.protocol().announce_failing(&progress.channel, id, is_failing);
-            }
-        };
-        announce(true);
+        if call == Call::AbortFence && progress.check_process().is_ok() {
+            progress.protocol().announce_failing(&progress.channel, id);
+        }
         let mut outcome = self.leader.synchronize(call, self.windows);
         if let Err(mismatch) = outcome {
             let cause =
                 self.meet_after_failure(error).map_err(|failure| self.leader.label(failure))?;
             outcome = Err(cause.unwrap_or(mismatch));
         }
-        announce(false);
+        if call == Call::AbortFence || outcome.is_err() {
+            progress.protocol().close_failed_epoch(id);
+        }
         is_scoped.store(false, Relaxed);
         has_failed.store(false, Relaxed);
         let Self { leader, windows } = *std::mem::ManuallyDrop::new(self);

@@ -26,6 +26,8 @@ pub(crate) struct Departures {
     finishing: FxHashSet<usize>,
     /// When each rank said that it waits to close a failed fence epoch, by window and rank.
     failing: FxHashMap<(u64, usize), Instant>,
+    /// How many failed fence epochs this rank has closed, by window. Every rank counts alike.
+    failed_epochs: FxHashMap<u64, u64>,
     /// The windows that some ranks have left, but not all.
     ending: FxHashMap<u64, Ending>,
     /// What ended windows had kept. It must be dropped outside the protocol's lock.
@@ -57,6 +59,28 @@ impl Departures {
     /// Stops keeping anything, at the engine's end.
     pub fn keep_nothing(&mut self) {
         self.unneeded.extend(self.ending.drain().flat_map(|(_, ending)| ending.kept));
+    }
+
+    fn failed_epochs_of(&self, window: u64) -> u64 {
+        self.failed_epochs.get(&window).copied().unwrap_or(0)
+    }
+
+    /// A notice can come after its epoch has closed here, since the close need not hear from its
+    /// sender directly.
+    fn note_failing(&mut self, window: u64, rank: usize, epoch: u64) {
+        if epoch >= self.failed_epochs_of(window) {
+            self.failing.insert((window, rank), Instant::now());
+        }
+    }
+
+    fn close_failed_epoch(&mut self, window: u64) {
+        *self.failed_epochs.entry(window).or_default() += 1;
+        self.failing.retain(|&(id, _), _| id != window);
+    }
+
+    pub(super) fn forget_failed_epochs(&mut self, window: u64) {
+        self.failed_epochs.remove(&window);
+        self.failing.retain(|&(id, _), _| id != window);
     }
 
     /// Fails if some rank has long been waiting for this one to leave a failed fence epoch.
@@ -94,15 +118,18 @@ impl Protocol {
         self.tell_others(channel, 0..channel.size(), Header::new(Kind::Finishing, 0, 0));
     }
 
-    /// Tells a window's ranks that this one waits to close a failed fence epoch, or no longer does.
-    pub fn announce_failing(&mut self, channel: &Channel, window: u64, is_failing: bool) {
+    /// Tells a window's ranks that this one waits to close a failed fence epoch.
+    pub fn announce_failing(&mut self, channel: &Channel, window: u64) {
         if let Some(group) = self.windows.get(&window).map(|served| served.state.group.clone()) {
-            self.tell_others(
-                channel,
-                group.iter(),
-                Header::new(Kind::Failing, window, is_failing.into()),
-            );
+            let epoch = self.departures.failed_epochs_of(window);
+            self.tell_others(channel, group.iter(), Header::new(Kind::Failing, window, epoch));
         }
+    }
+
+    /// Notes that this rank has closed a failed fence epoch, so that no one waits for it there.
+    pub fn close_failed_epoch(&mut self, window: u64) {
+        self.departures.close_failed_epoch(window);
+        self.mark_windows();
     }
 
     /// Notes that a rank has released or abandoned a window, and ends the window after the last.
@@ -138,12 +165,11 @@ impl Protocol {
         self.mark_windows();
     }
 
-    pub(super) fn note_failing(&mut self, window: u64, rank: usize, is_failing: bool) {
-        match is_failing {
-            true => self.departures.failing.insert((window, rank), Instant::now()),
-            false => self.departures.failing.remove(&(window, rank)),
-        };
-        self.mark_windows();
+    pub(super) fn note_failing(&mut self, window: u64, rank: usize, epoch: u64) {
+        if self.windows.contains_key(&window) {
+            self.departures.note_failing(window, rank, epoch);
+            self.mark_windows();
+        }
     }
 
     /// Tells the waits on shared words whether they have to ask [`check_present`](Self::check_present).
@@ -194,5 +220,24 @@ impl Protocol {
         };
         let mut awaited = self.departures.finishing.iter().filter(is_awaited);
         awaited.try_for_each(|&rank| self.check_departures(rank, None, true))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_notice_holds_only_until_this_rank_closes_that_epoch() {
+        let [mut before, mut after, mut next] = [(); 3].map(|()| Departures::default());
+        before.note_failing(7, 1, 0);
+        for departures in [&mut before, &mut after, &mut next] {
+            departures.close_failed_epoch(7);
+        }
+        after.note_failing(7, 1, 0);
+        next.note_failing(7, 1, 1);
+        std::thread::sleep(DEPARTURE_GRACE);
+        let holds = [before, after, next].map(|each| each.check_none_failing().is_err());
+        assert_eq!(holds, [false, false, true]);
     }
 }

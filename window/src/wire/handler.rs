@@ -178,7 +178,7 @@ impl Protocol {
             }
             Kind::Message | Kind::MessagePart => self.mailbox.deliver(source, packet),
             Kind::Release => self.note_left(subject, source, false),
-            Kind::Failing => self.note_failing(subject, source, offset != 0),
+            Kind::Failing => self.note_failing(subject, source, offset),
             Kind::Finishing => self.note_finishing(source),
             Kind::FindRegions => self.handle_find_regions(context, source, packet)?,
             Kind::FindKey => self.handle_find_key(context, source, packet)?,

@@ -140,6 +140,7 @@ impl Protocol {
     pub fn close(&mut self, window: u64) -> Option<Box<ServedWindow>> {
         self.waiting_locks.retain(|waiting| waiting.window != window);
         self.origin_locks.forget_window(window);
+        self.departures.forget_failed_epochs(window);
         self.mailbox.collective.retain(|message| message.envelope.context != window);
         self.refused_fetches.retain(|&(id, _), _| id != window);
         self.windows.remove(&window)

@@ -41,7 +41,7 @@ pub(crate) enum Kind {
     Release,
     /// Its sender is finishing, and will make no other call.
     Finishing,
-    /// Its sender waits to close a failed fence epoch if `offset` is 1, and has closed it if 0.
+    /// Its sender waits to close a failed fence epoch, and has closed `offset` of those before.
     Failing,
     /// Asks only for an answer. Its token is `subject`.
     Flush,
