@@ -35,6 +35,7 @@ impl<T: Plain, K> Epoch<'_, T, K> {
         from: impl Source<T>,
         signal: Signal,
     ) -> Result<()> {
+        self.raw.check_signal(rank, signal)?;
         self.put(rank, at, from)?;
         self.notify(rank, signal)
     }
@@ -51,6 +52,7 @@ impl<T: Number, K> Epoch<'_, T, K> {
         op: Op,
         signal: Signal,
     ) -> Result<()> {
+        self.raw.check_signal(rank, signal)?;
         self.accumulate(rank, at, from, op)?;
         self.notify(rank, signal)
     }

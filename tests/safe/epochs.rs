@@ -148,6 +148,22 @@ fn threads_share_a_passive_epoch() {
 }
 
 #[test]
+fn data_with_a_bad_signal_are_not_written() {
+    on_both_tables::<u64>(2, 2, |world, window| {
+        let (peer, _) = neighbours(world);
+        window.fence(|epoch| {
+            for signal in [Signal::Counter(8), Signal::Set { displacement: 2, value: 1 }] {
+                assert!(epoch.put_notify(peer, 0, &[7], signal).is_err());
+                assert!(epoch.accumulate_notify(peer, 1, &[5], Op::Sum, signal).is_err());
+            }
+            Ok(())
+        })?;
+        assert_eq!(window.local().to_vec(), [0, 0]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_signal_arrives_after_its_data() {
     on_both_tables::<u64>(2, 1001, |world, window| {
         let (peer, _) = neighbours(world);

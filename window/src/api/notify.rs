@@ -3,7 +3,7 @@
 use super::Window;
 use crate::error::{Error, ErrorClass, Result};
 use crate::kernel::{Element, Op};
-use crate::path::Notification;
+use crate::path::{self, Notification};
 use crate::progress::{Look, Wait};
 use crate::state::{Action, COUNTERS, Transfer};
 use crate::table::Checker;
@@ -37,25 +37,34 @@ impl Window {
     /// accumulates there. It is sent at once, and wakes a waiter. It needs an epoch. One-sided.
     #[inline(always)]
     pub fn notify(&self, rank: usize, signal: Signal) -> Result<()> {
-        let update = |op, displacement, value: &u64| {
-            let (action, value) =
-                (Action::Accumulate(Element::U64, op), std::ptr::from_ref(value).cast());
-            let (offset, _) = self.locate(rank, displacement, 0..8)?;
-            Ok(Notification::Update(Transfer::contiguous(
-                action,
-                offset,
-                8,
-                value,
-                std::ptr::null_mut(),
-            )))
+        // SAFETY: the signal's value outlives the call, and `prepare_signal` checks its range.
+        self.labelled(unsafe { self.run_notify(rank, || self.prepare_signal(rank, &signal)) })
+    }
+
+    /// Fails if [`notify`](Self::notify) would refuse the signal itself. It is for a call that must
+    /// not write its data then. Only the target can check an address in a dynamic window on another
+    /// node. One-sided.
+    #[inline(always)]
+    pub fn check_signal(&self, rank: usize, signal: Signal) -> Result<()> {
+        self.labelled(match self.prepare_signal(rank, &signal) {
+            Ok(Notification::Update(update)) if self.state().is_dynamic() => {
+                self.admit(rank).and_then(|()| path::choose(&self.local, rank, &update).map(drop))
+            }
+            prepared => prepared.map(drop),
+        })
+    }
+
+    #[inline(always)]
+    fn prepare_signal(&self, rank: usize, signal: &Signal) -> Result<Notification> {
+        let (op, displacement, value) = match signal {
+            &Signal::Counter(index) => return check_counter(index).map(Notification::Counter),
+            Signal::Add { displacement, value } => (Op::Sum, displacement, value),
+            Signal::Set { displacement, value } => (Op::Replace, displacement, value),
         };
-        let prepare = || match &signal {
-            &Signal::Counter(index) => check_counter(index).map(Notification::Counter),
-            Signal::Add { displacement, value } => update(Op::Sum, *displacement, value),
-            Signal::Set { displacement, value } => update(Op::Replace, *displacement, value),
-        };
-        // SAFETY: the signal's value outlives the call, and `locate` checks its range.
-        self.labelled(unsafe { self.run_notify(rank, prepare) })
+        let (offset, _) = self.locate(rank, *displacement, 0..8)?;
+        let (action, value) = (Action::Accumulate(Element::U64, op), std::ptr::from_ref(value));
+        let update = Transfer::contiguous(action, offset, 8, value.cast(), std::ptr::null_mut());
+        Ok(Notification::Update(update))
     }
 
     /// How often this rank's counter `index` has been raised. Local.
