@@ -60,6 +60,15 @@ pub unsafe fn zero(range: Range<usize>) -> Option<Range<usize>> {
     Some(pages)
 }
 
+/// Whether this process has a mapping, of any kind, at each address of a range.
+pub fn are_mapped(range: Range<usize>) -> bool {
+    let pages = crate::adoption::pages_of(range);
+    // SAFETY: with this flag Linux only looks the range up.
+    unsafe {
+        libc::msync(with_exposed_provenance_mut(pages.start), pages.len(), libc::MS_ASYNC) == 0
+    }
+}
+
 /// The whole pages in `range`.
 pub(crate) fn within(range: Range<usize>) -> Range<usize> {
     let page = machine::page_size();

@@ -118,6 +118,36 @@ fn passive_epochs_on_one_node_conflict_while_both_operations_are_incomplete() {
 }
 
 #[test]
+fn buffers_that_are_unmapped_too_early_are_reported_and_not_touched() {
+    const LEN: usize = 1 << 20;
+    with_mistakes(2, &ROUTES, |job| {
+        let window = transom::raw::Window::allocate(job.world.raw(), LEN, 1, &Default::default())?;
+        // SAFETY: the checker is to notice that these buffers do not outlive their operations.
+        unsafe { window.check_by(Rules::Mpi) };
+        for rule in ["origin buffer freed", "result buffer freed"] {
+            window.fence(NONE)?;
+            // The hole is one page, too small for any mapping that the engine makes meanwhile.
+            let mut pages = memmap2::MmapMut::map_anon(3 * LEN).unwrap();
+            let (start, hole) = (pages[LEN..].as_mut_ptr(), pages[3 * LEN / 2..].as_mut_ptr());
+            if job.rank == 0 {
+                // SAFETY: the buffer is valid for the call, and no reference to the hole is used.
+                unsafe {
+                    match rule {
+                        "origin buffer freed" => window.put_bytes(start, LEN, 1, 0),
+                        _ => window.get_bytes(start, LEN, 1, 0).map(drop),
+                    }?;
+                    libc::munmap(hole.cast(), transom_channel::machine::page_size());
+                }
+            }
+            std::mem::forget(pages);
+            window.fence(NONE)?;
+            job.expect_one(&[rule, "by rank 0"])?;
+        }
+        window.free()
+    });
+}
+
+#[test]
 fn buffers_that_change_too_early_are_reported() {
     with_mistakes(1, &ROUTES[..1], |job| {
         let (window, value) = (&job.window, Cell::new(0));

@@ -108,8 +108,12 @@ impl Pending {
             for operation in run {
                 release_origin(window, operation, &reported);
                 let is_reported = reported.contains(&operation.access.site);
-                // SAFETY: the operation is incomplete and its window sound, so its result is valid.
-                if !is_reported && let Some(changed) = unsafe { operation.changed_result() } {
+                if let Some(freed) = operation.drop_unmapped_result() {
+                    report::changed_buffer(window, "result buffer freed", operation.access, freed);
+                } else if !is_reported
+                    // SAFETY: the operation is incomplete and its window sound, so its result is valid.
+                    && let Some(changed) = unsafe { operation.changed_result() }
+                {
                     report::changed_buffer(
                         window,
                         "result buffer changed",
@@ -189,8 +193,12 @@ fn search<'a>(
 
 #[inline(always)]
 fn release_origin(window: &LocalWindow, operation: &mut Deferred, reported: &[u32]) {
-    if std::mem::take(&mut operation.is_lent)
-        && !reported.contains(&operation.access.site)
+    if !std::mem::take(&mut operation.is_lent) {
+        return;
+    }
+    if let Some(freed) = operation.unmapped_origin() {
+        report::changed_buffer(window, "origin buffer freed", operation.access, freed);
+    } else if !reported.contains(&operation.access.site)
         // SAFETY: the origin was lent until now.
         && let Some(changed) = unsafe { operation.changed_origin() }
     {

@@ -13,6 +13,8 @@ use std::ops::Range;
 const POISON: u8 = 0xf5;
 /// How many bytes are compared at a time, and how many of an operation's target are watched.
 const CHUNK: usize = 4096;
+/// Freeing a shorter buffer hardly ever unmaps it, so it is not worth a system call to find out.
+const MAY_BE_UNMAPPED: usize = 16 << 10;
 /// The sizes of the copies whose memory is used again.
 pub(super) const REUSED: Range<usize> = 64 << 10..4 << 20;
 static POISONED: [u8; CHUNK] = [POISON; CHUNK];
@@ -127,6 +129,42 @@ impl Deferred {
                 kernel::copy_blocks(chunk.result, poison, chunk.len, chunk.count);
             }
         }
+    }
+
+    /// The first or the last block of a long operation's origin, if the program has unmapped it.
+    #[inline(always)]
+    pub fn unmapped_origin(&self) -> Option<Range<usize>> {
+        self.unmapped(|piece| piece.origin)
+    }
+
+    /// Likewise for its result. The operation then fetches nothing.
+    #[inline(always)]
+    pub fn drop_unmapped_result(&mut self) -> Option<Range<usize>> {
+        let action = self.action();
+        let unmapped = action.fetches().then(|| self.unmapped(|piece| piece.result))??;
+        match action {
+            Action::FetchAccumulate(element, op) if action.has_origin() => {
+                let update = Action::Accumulate(element, op);
+                self.pieces.iter_mut().for_each(|piece| piece.action = update);
+            }
+            _ => self.is_delivered = true,
+        }
+        Some(unmapped)
+    }
+
+    #[inline(always)]
+    fn unmapped(&self, side: fn(&Transfer) -> Strided) -> Option<Range<usize>> {
+        if self.bytes() < MAY_BE_UNMAPPED {
+            return None;
+        }
+        let last = self.pieces.last()?;
+        let block = |(piece, index): (&Transfer, usize)| {
+            let Strided { address, stride } = side(piece);
+            let start = address.wrapping_offset(stride.wrapping_mul(index as isize)).addr();
+            start..start + piece.len
+        };
+        let ends = [(&self.pieces[0], 0), (last, last.count - 1)].map(block);
+        ends.into_iter().find(|block| !transom_channel::pages::are_mapped(block.clone()))
     }
 
     /// The first addresses of the origin that have changed.
