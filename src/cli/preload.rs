@@ -61,13 +61,6 @@ impl Mpi {
         }
     }
 
-    fn linked_by(program: &Path) -> Option<Self> {
-        let mut ldd = Command::new("ldd");
-        let listed =
-            ldd.arg(program).env_remove("LD_PRELOAD").stdin(Stdio::null()).output().ok()?;
-        String::from_utf8_lossy(&listed.stdout).lines().find_map(Self::of_library)
-    }
-
     /// For a program that loads its MPI later, as Python does, or that a script starts.
     fn of_environment() -> Option<Self> {
         let has = |name| env::var_os(name).is_some();
@@ -86,6 +79,7 @@ impl Mpi {
 /// Returns only if the program could not be started.
 pub fn run(Args { mpi, share_heap, command }: Args) -> Result<Infallible, Box<dyn Error>> {
     let program = find_program(&command[0])?;
+    let linked = linked_libraries(&program);
     let executable = env::current_exe()?;
     let bin = executable.parent().ok_or("the command is in no directory")?;
     let prefix = bin.parent().unwrap_or(bin);
@@ -102,7 +96,7 @@ pub fn run(Args { mpi, share_heap, command }: Args) -> Result<Infallible, Box<dy
         installed.next().copied().filter(|_| installed.next().is_none())
     };
     let mpi = mpi
-        .or_else(|| Mpi::linked_by(&program))
+        .or_else(|| linked.lines().find_map(Mpi::of_library))
         .or_else(Mpi::of_environment)
         .or_else(only_installed)
         .ok_or_else(|| {
@@ -124,6 +118,7 @@ pub fn run(Args { mpi, share_heap, command }: Args) -> Result<Infallible, Box<dy
         let missing = || format!("there is no {HEAP}: run `interop/install {}`", prefix.display());
         libraries.insert(0, heap.into_iter().find(|path| path.exists()).ok_or_else(missing)?);
     }
+    libraries.splice(0..0, linked.lines().find_map(address_sanitizer));
     let error = Command::new(&program)
         .arg0(&command[0])
         .args(&command[1..])
@@ -132,7 +127,23 @@ pub fn run(Args { mpi, share_heap, command }: Args) -> Result<Infallible, Box<dy
     Err(format!("cannot run {}: {error}", program.display()).into())
 }
 
-/// What is preloaded already stays in front, where a profiler or a sanitizer has to be.
+/// What `ldd` prints, which is nothing for a script.
+fn linked_libraries(program: &Path) -> String {
+    let mut ldd = Command::new("ldd");
+    let listed = ldd.arg(program).env_remove("LD_PRELOAD").stdin(Stdio::null()).output();
+    listed.map(|listed| String::from_utf8_lossy(&listed.stdout).into()).unwrap_or_default()
+}
+
+/// The library of a line that `ldd` prints, if it is the one that refuses to run unless it is first.
+fn address_sanitizer(line: &str) -> Option<PathBuf> {
+    let name = line.split_whitespace().next()?;
+    ["libasan.so", "libclang_rt.asan"]
+        .iter()
+        .any(|start| name.starts_with(start))
+        .then(|| name.into())
+}
+
+/// What is preloaded already stays in front, where a profiler has to be.
 fn preload_list(libraries: &[PathBuf]) -> Result<OsString, String> {
     let mut list = env::var_os("LD_PRELOAD").unwrap_or_default();
     for library in libraries {
@@ -155,7 +166,8 @@ fn find_program(name: &OsStr) -> Result<PathBuf, String> {
         path.is_file() && nix::unistd::access(path, nix::unistd::AccessFlags::X_OK).is_ok()
     };
     if name.as_bytes().contains(&b'/') {
-        return Ok(name.into());
+        let found = std::fs::metadata(name).map(|_| name.into());
+        return found.map_err(|cause| format!("cannot run {}: {cause}", name.display()));
     }
     // MPI's launchers look in the working directory too.
     let path = env::var_os("PATH").unwrap_or_default();

@@ -28,7 +28,9 @@ pub(super) fn warn_if_one_of_several() {
     if sizes.into_iter().any(|name| std::env::var(name).is_ok_and(|size| size != "1")) {
         let advice = match cfg!(feature = "ofi") {
             true => "it needs PMI or PMIx, as from `srun --mpi=pmix` or `--mpi=pmi2`",
-            false => "build with Transom's `ofi` feature, or use `transom run`",
+            false => {
+                "build with Transom's `ofi` feature, or start it with `transom run` or `oshrun`"
+            }
         };
         crate::raw::report_line(format_args!(
             "transom: this process is a world of one, though its launcher started several: {advice}"

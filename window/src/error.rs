@@ -133,7 +133,9 @@ impl Error {
 
     pub(crate) fn from_peer(rank: usize, bytes: &[u8]) -> Self {
         let class = bytes.first().and_then(|&code| bytemuck::Contiguous::from_integer(code));
-        let message = String::from_utf8_lossy(bytes.get(1..).unwrap_or_default()).into_owned();
+        let message = String::from_utf8_lossy(bytes.get(1..).unwrap_or_default());
+        let message =
+            message.replace("this rank called", "it called").replace("this one gave", "it gave");
         ErrorKind::Remote { rank, class: class.unwrap_or(ErrorClass::Other), message }.into()
     }
 }

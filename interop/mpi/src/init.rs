@@ -102,6 +102,7 @@ unsafe fn agree_on(settings: &Settings) -> Result<(), Declined> {
     let shared = [
         ("TRANSOM_ROUTE", settings.route as u64),
         ("TRANSOM_WINDOWS", settings.windows as u64),
+        ("TRANSOM_CHECK", settings.check.into()),
         ("TRANSOM_RANKS_PER_NODE", settings.ranks_per_node.unwrap_or(0) as u64),
     ];
     // A bit that is set both in a value and in its complement differs between two ranks.
@@ -145,7 +146,8 @@ unsafe fn start(settings: Settings, world_rank: c_int) {
             "it would be generic, and TRANSOM_WINDOWS is direct; \
              `transom preload --share-heap` makes a window over the heap direct",
         ),
-        _ if settings.route == Route::Messages || ProgressHook::is_supported() => None,
+        _ if settings.check || settings.route == Route::Messages => None,
+        _ if ProgressHook::is_supported() => None,
         // Without a hook, a target that waits in the host is served by waking a thread. That beats
         // Intel MPI's own windows, and not those of an older MPICH.
         _ if library::find(c"I_MPI_Check_image_status").is_some() => None,

@@ -32,7 +32,7 @@ fn warn_of(abi: Abi) {
     if RANKS.iter().find_map(std::env::var_os).is_none_or(|rank| rank == "0") {
         say(format_args!(
             "wrong MPI: this libtransom_mpi.so was built for {}, but the program uses {}, which \
-             keeps every window; rebuild it with MPICC set to the program's mpicc",
+             keeps every window; preload a build that was made with the program's mpicc",
             Abi::BUILT.name(),
             abi.name()
         ));

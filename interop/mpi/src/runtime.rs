@@ -68,11 +68,21 @@ pub(crate) fn close(reason: Declined) {
     CLOSED.get_or_init(|| reason);
 }
 
-/// Counts a window that the host has made on `comm`, and says why under `TRANSOM_LOG`.
+/// Counts a window that the host has made on `comm`, and says why under `TRANSOM_LOG`. The checking
+/// mode says so for the first, since its silence would otherwise pass for a verdict.
 pub(crate) unsafe fn note_host_window(call: &str, comm: MPI_Comm, reason: Declined) {
+    static HAS_WARNED: AtomicBool = AtomicBool::new(false);
     HOST_WINDOWS.fetch_add(1, Relaxed);
     let mut rank: c_int = 0;
-    if failure::is_logging() && PMPI_Comm_rank(comm, &mut rank) == MPI_SUCCESS && rank == 0 {
+    if PMPI_Comm_rank(comm, &mut rank) != MPI_SUCCESS || rank != 0 {
+        return;
+    }
+    if is_checking() && !HAS_WARNED.swap(true, Relaxed) {
+        say(format_args!(
+            "{call}: the window is not checked, but left to the MPI library, since {reason}; \
+             TRANSOM_ROUTE=messages takes windows that span nodes too"
+        ));
+    } else if failure::is_logging() {
         say(format_args!("{call}: the window is left to the MPI library, since {reason}"));
     }
 }

@@ -52,7 +52,7 @@ impl Call {
             Some(Self::Gather) => "gather",
             Some(Self::Scatter) => "scatter",
             Some(Self::Alltoall) => "alltoall",
-            Some(Self::AlltoallVarying) => "alltoall of varying lengths",
+            Some(Self::AlltoallVarying) => "alltoall of separate parts",
             Some(Self::Allreduce) => "allreduce",
             Some(Self::Reduce) => "reduce",
             Some(Self::Scan) => "scan",
@@ -72,7 +72,7 @@ impl Call {
             Some(Self::Free) => "free",
             Some(Self::Finish) => "finish",
             Some(Self::Attach) => "its first collective",
-            None => "something that failed or did not match",
+            None => "a collective that had failed there or on a third rank",
         }
     }
 
