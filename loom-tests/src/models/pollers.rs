@@ -14,7 +14,7 @@ struct Target {
 
 impl Target {
     fn send(&self) {
-        assert!(self.inbox.try_push(&self.seen_head, (0, 0, 0), |_| ()));
+        assert!(self.inbox.try_push(&self.seen_head, (0, 0, 0), None, |_| ()).is_some());
         self.pollers.wake_helper();
     }
 

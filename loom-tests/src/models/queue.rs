@@ -5,7 +5,7 @@
 use crate::doorbell::Doorbell;
 use crate::harness::{Memory, Model, sleep_until, spin_until};
 use crate::primitives::{AtomicU64, Ordering};
-use crate::queue::{Queue, Reservation};
+use crate::queue::{Queue, Reservation, SOURCES};
 
 const LINES: usize = 4;
 const LONGEST: usize = 3;
@@ -30,16 +30,18 @@ impl<const SLOTS: usize> Ring<SLOTS> {
         let frame = (source as u32, lines as u16, lines);
         let write =
             |place: Reservation<'_, _>| self.words(&place).iter().for_each(|w| w.write(value));
-        self.queue.try_push(&self.views[source], frame, write)
+        self.queue.try_push(&self.views[source], frame, None, write).is_some()
     }
 
     /// The source and value of the next frame.
     fn try_receive(&self) -> Option<(usize, usize)> {
-        self.queue.try_pop(usize::from, |place| {
-            let words = self.words(&place);
-            assert!(words.iter().all(|word| word.read() == words[0].read()), "a torn frame");
-            (place.source as usize, words[0].read())
-        })
+        let frame = self.queue.peek()?;
+        let place = self.queue.place(frame);
+        let words = self.words(&place);
+        assert!(words.iter().all(|word| word.read() == words[0].read()), "a torn frame");
+        let received = (place.source as usize, words[0].read());
+        self.queue.pop(frame, place.len.into());
+        Some(received)
     }
 
     fn drain(&self) -> impl Iterator<Item = (usize, usize)> {
@@ -143,10 +145,62 @@ fn frames_keep_their_order_and_their_bound_across_the_wrap() {
         let (ring, position) = Queue::<(), 2, 4>::before_wrap(3);
         let seen_head = AtomicU64::new(position);
         for first in [0, 2, 4] {
-            let push = |source| ring.try_push(&seen_head, (source, 1, 1), |_| ());
-            assert_eq!([first, first + 1, 9].map(push), [true, true, false]);
-            let pop = || ring.try_pop(|_| 1, |frame| frame.source);
+            let push = |source| ring.try_push(&seen_head, (source, 1, 1), None, |_| ()).is_some();
+            assert_eq!([first, first + 1, SOURCES - 1].map(push), [true, true, false]);
+            let pop = || {
+                let frame = ring.peek()?;
+                let source = ring.place(frame).source;
+                ring.pop(frame, 1);
+                Some(source)
+            };
             assert_eq!([pop(), pop(), pop()], [Some(first), Some(first + 1), None]);
+        }
+    });
+}
+
+/// Rank 0 asks, rank 1 answers, and rank 2 sends as many frames as would reuse the slot.
+#[test]
+fn an_answer_reaches_its_asker_or_is_refused_and_its_slot_is_not_reused_meanwhile() {
+    Model::of(3).preempting(3).run_then(
+        |ring: &Ring<1>, rank| match rank {
+            0 => {
+                let write = |place: Reservation<'_, Memory>| place.payload.write(1);
+                let asked = ring.queue.try_push(&ring.views[0], (0, 0, 0), Some(7), write);
+                let Some(question) = asked else { return false };
+                assert!(question.is_question());
+                if ring.queue.answer(question).is_none() {
+                    ring.queue.withdraw(question);
+                }
+                let answer = ring.queue.answer(question).map(|place| place.payload.read());
+                ring.queue.let_go();
+                answer.inspect(|&answer| assert_eq!(answer, 2)).is_some()
+            }
+            1 => ring.queue.peek().is_some_and(|frame| {
+                let value = ring.queue.place(frame).payload.read();
+                let write = |payload: &Memory| payload.write(value + 1);
+                let is_answered = frame.has_tag(7) && ring.queue.try_answer(frame, 0, write);
+                ring.queue.pop(frame, 0);
+                is_answered
+            }),
+            _ => ring.try_send(2, 0, 9),
+        },
+        |_, answered| assert_eq!(answered[0], answered[1]),
+    );
+}
+
+#[test]
+fn only_one_question_is_open_and_it_bounds_the_ring_across_the_wrap() {
+    Model::of(1).run(|_: &(), _| {
+        let (ring, position) = Queue::<(), 2, 4>::before_wrap(2);
+        let seen_head = AtomicU64::new(position);
+        let ask = || ring.try_push(&seen_head, (0, 0, 0), Some(0), |_| ());
+        let pop = || ring.pop(ring.peek().unwrap(), 0);
+        for _ in 0..3 {
+            assert_eq!([ask(), ask()].map(|sent| sent.unwrap().is_question()), [true, false]);
+            pop();
+            pop();
+            assert_eq!(ask(), None);
+            ring.let_go();
         }
     });
 }

@@ -173,8 +173,17 @@ pub(super) fn flush(window: &LocalWindow, to: Destination, depth: Depth) -> Resu
     if to.is_remote {
         remote_lock::await_grant(window, to)?;
     }
-    let request = begin_flush(window, &mut window.progress().protocol(), to, depth);
-    window.progress().await_request(request)
+    let (progress, mut protocol) = (window.progress(), window.progress().protocol());
+    if depth == Depth::Target {
+        protocol.add_flush(&progress.channel, to);
+    }
+    let question = progress.try_ask(&mut protocol, to.peer);
+    let request = begin_flush(window, &mut protocol, to, depth);
+    drop(protocol);
+    match question {
+        Some(question) => progress.await_answer(question, request),
+        None => progress.await_request(request),
+    }
 }
 
 /// Flushes the window's ranks that this one has anything under way with.

@@ -2,13 +2,57 @@
 
 use super::{Engine, Progress, ProtocolGuard, Wait};
 use crate::error::{Error, ErrorClass, Result};
-use crate::wire::Request;
+use crate::wire::{Question, Request};
+
+/// How often the asker of a question looks at its slot before it waits in the ordinary way.
+const LOOKS_AT_A_SLOT: u32 = 128;
 
 impl Progress {
     /// Waits for an answer. A refusal stays with the window, for a later call to report.
     #[inline]
     pub fn await_request(&self, request: Request) -> Result<()> {
         self.await_then(request, |_| Ok(()))
+    }
+
+    /// Sends a peer's batch as a question, if this rank can afford to spin for the answer.
+    #[inline(always)]
+    pub fn try_ask(&self, protocol: &mut ProtocolGuard, peer: usize) -> Option<Question> {
+        self.may_spin().then(|| protocol.try_ask(&self.channel, peer))?
+    }
+
+    /// [`await_request`](Self::await_request) for the request of a question, which it closes.
+    #[inline(always)]
+    pub fn await_answer(&self, question: Question, request: Request) -> Result<()> {
+        self.watch_slot_then(question, request, |_| Ok(()))
+    }
+
+    #[inline(always)]
+    fn watch_slot_then(
+        &self,
+        question: Question,
+        request: Request,
+        then: impl Fn(&ProtocolGuard) -> Result<()>,
+    ) -> Result<()> {
+        let ring = self.channel.local_peer(question.peer).expect("a local peer was asked").inbox();
+        let mut looks = 0;
+        let mut protocol = loop {
+            looks += 1;
+            if looks < LOOKS_AT_A_SLOT && !ring.is_answered(question.frame) && !self.has_frame() {
+                std::hint::spin_loop();
+                continue;
+            }
+            let mut protocol = self.protocol();
+            protocol.serve();
+            if looks >= LOOKS_AT_A_SLOT || protocol.fetches.is_done(request) {
+                break protocol;
+            }
+        };
+        protocol.handle(|protocol, context| protocol.end_question(context, question));
+        if protocol.is_done(request)? {
+            return then(&protocol);
+        }
+        drop(protocol);
+        self.await_then(request, then)
     }
 
     #[inline(always)]
@@ -53,7 +97,15 @@ impl Engine {
     #[inline(never)]
     pub(crate) fn wait_for_answer(&self, request: Request) -> Result<()> {
         let request = self.progress.checking.resolve(request)?;
-        self.progress.await_then(request, |protocol| protocol.outcome_of(request))
+        let (progress, mut protocol) = (&self.progress, self.progress.protocol());
+        let peer = protocol.fetches.peer_of(request);
+        let question = peer.and_then(|peer| progress.try_ask(&mut protocol, peer));
+        drop(protocol);
+        let outcome = |protocol: &ProtocolGuard| protocol.outcome_of(request);
+        match question {
+            Some(question) => progress.watch_slot_then(question, request, outcome),
+            None => progress.await_then(request, outcome),
+        }
     }
 
     /// `MPI_Waitall`. Local.

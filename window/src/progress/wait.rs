@@ -67,7 +67,7 @@ impl Progress {
     /// Waits until `look` says yes. False if the limit passed first.
     #[inline(always)]
     pub fn wait(&self, wait: Wait, mut look: impl FnMut(Look) -> Result<bool>) -> Result<bool> {
-        if wait.limit.is_none() && !(self.channel.oversubscribed() | self.channel.spans_nodes()) {
+        if wait.limit.is_none() && self.may_spin() {
             for _ in 0..HOT_LOOKS {
                 if look(Look::Quick)? {
                     return Ok(true);
@@ -80,6 +80,12 @@ impl Progress {
             return Ok(true);
         }
         self.wait_long(wait, &mut look)
+    }
+
+    /// Whether a wait may begin with looks that neither yield nor ask the host.
+    #[inline(always)]
+    pub(super) fn may_spin(&self) -> bool {
+        !(self.channel.oversubscribed() | self.channel.spans_nodes())
     }
 
     /// Repeats `step`, which waits for something to arrive, until it gives a value.

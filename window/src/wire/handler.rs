@@ -9,7 +9,7 @@ use super::{Header, Kind, Protocol};
 use crate::state::{Action, COUNTERS, Transfer};
 use crate::{Error, ErrorClass, ErrorKind, Result};
 use transom_channel::Channel;
-use transom_sync::Stripe;
+use transom_sync::{Frame, Stripe};
 
 /// The most frames taken in at one go, so that a flood cannot keep a waiter from its own business.
 pub(crate) const BUDGET: usize = 64;
@@ -50,40 +50,64 @@ impl From<Error> for Fault {
     }
 }
 
+#[inline(always)]
+fn check_source(context: Context, source: usize) -> Result<usize> {
+    let is_valid = source < context.channel.size();
+    is_valid.then_some(source).ok_or_else(|| Fault::Packet("has no valid source").blame(source))
+}
+
 impl Protocol {
     /// Pushes out what is waiting and handles what local peers have sent. True if anything had.
     pub fn serve(&mut self, context: Context, inbox: &transom_sync::Ring) -> Result<bool> {
         let channel = context.channel;
         self.push_out(channel);
-        let mut frames = 0;
+        let (mut frames, mut has_answer) = (0, false);
         while frames < BUDGET {
-            // SAFETY: the protocol's lock is held, and only its holder pops.
-            let popped = unsafe {
-                inbox.try_pop(|source, frame| self.handle_frame(context, source as usize, frame))
-            };
-            let Some(handled) = popped else { break };
-            handled?;
+            // SAFETY: the protocol's lock is held, and only its holder receives.
+            let frame = unsafe { inbox.next_frame() };
+            // An answer that was given before this frame was sent is visible now, and comes first.
+            has_answer |= self.take_answer(context)?;
+            let Some(frame) = frame else { break };
+            self.handle_local_frame(context, frame)?;
             frames += 1;
         }
         let has_granted = !self.waiting_locks.is_empty() && self.retry_waiting_locks(context)?;
         self.push_out(channel);
-        Ok(frames > 0 || has_granted)
+        Ok(frames > 0 || has_answer || has_granted)
     }
 
+    #[inline(always)]
+    fn handle_local_frame(&mut self, context: Context, frame: Frame) -> Result<()> {
+        let source = check_source(context, frame.source() as usize)?;
+        let peer = self.outbox.peer(source);
+        peer.popped = peer.popped.wrapping_add(1);
+        // Only answers may leave the ring's order with the frames of third ranks.
+        let sends_only_answers = peer.is_idle();
+        self.handle_bytes(context, source, frame.bytes())?;
+        if self.outbox.has_unsent()
+            && !(sends_only_answers && self.outbox.try_answer(source, frame))
+        {
+            self.outbox.send_batch(context.channel, source);
+        }
+        Ok(())
+    }
+
+    /// Handles a frame from another node.
     #[inline]
     pub fn handle_frame(&mut self, context: Context, source: usize, frame: &[u8]) -> Result<()> {
-        if source >= context.channel.size() {
-            return Err(Fault::Packet("has no valid source").blame(source));
-        }
-        // Each packet's place is known only from the one before, so they would miss one by one.
-        crate::kernel::prefetch_lines(&frame[..frame.len().min(PREFETCHED)]);
-        self.probe.received = self.probe.received.wrapping_add(1);
-        self.handle_packets(context, source, frame, &|_| true)
-            .map_err(|fault| fault.blame(source))?;
+        self.handle_bytes(context, check_source(context, source)?, frame)?;
         if self.outbox.has_unsent() {
             self.outbox.send_batch(context.channel, source);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn handle_bytes(&mut self, context: Context, source: usize, frame: &[u8]) -> Result<()> {
+        // Each packet's place is known only from the one before, so they would miss one by one.
+        crate::kernel::prefetch_lines(&frame[..frame.len().min(PREFETCHED)]);
+        self.probe.received = self.probe.received.wrapping_add(1);
+        self.handle_packets(context, source, frame, &|_| true).map_err(|fault| fault.blame(source))
     }
 
     pub(super) fn handle_packets(

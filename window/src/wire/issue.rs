@@ -158,14 +158,20 @@ impl Protocol {
     /// Pushes out what waits for a peer, and returns the request that completes all of it there.
     #[inline]
     pub fn begin_flush(&mut self, channel: &Channel, to: Destination) -> Request {
+        self.add_flush(channel, to);
+        self.outbox.send_batch(channel, to.peer);
+        self.outbox.peer(to.peer).last
+    }
+
+    /// Adds a request for an answer to a peer's batch, unless its last operation has one.
+    #[inline(always)]
+    pub fn add_flush(&mut self, channel: &Channel, to: Destination) {
         if std::mem::take(&mut self.outbox.peer(to.peer).is_dirty) {
             // SAFETY: the answer has no data.
             let request = unsafe { self.await_answer(to, ResultBuffer::NOWHERE) };
             self.outbox.send(channel, to.peer, Header::new(Kind::Flush, request.token, 0), 0, &[]);
             self.outbox.peer(to.peer).last = request;
         }
-        self.outbox.send_batch(channel, to.peer);
-        self.outbox.peer(to.peer).last
     }
 
     /// Pushes out every batch, and every lock that has operations waiting to piggyback on it.

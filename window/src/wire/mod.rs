@@ -20,6 +20,7 @@ mod origin_lock;
 mod outbox;
 mod packet;
 mod probe;
+mod question;
 mod region;
 mod stores;
 mod target_lock;
@@ -33,6 +34,7 @@ pub(crate) use message::{Envelope, Received, Sending};
 pub(crate) use one_sided::{Begun, HostUse, KeyAnswer};
 pub(crate) use origin_lock::thread_key;
 pub(crate) use packet::{Header, Kind, MAX_DATA};
+pub(crate) use question::Question;
 pub(crate) use region::RegionAnswer;
 
 use crate::error::{Error, ErrorClass, ErrorKind, Result};
@@ -51,6 +53,7 @@ pub(crate) struct Protocol {
     pub probe: probe::Probe,
     pub transfers: one_sided::Transfers,
     pub departures: departure::Departures,
+    question: Option<Question>,
     origin_locks: origin_lock::OriginLocks,
     waiting_locks: Vec<target_lock::WaitingLock>,
     pub windows: FxHashMap<u64, Box<ServedWindow>>,
@@ -96,6 +99,7 @@ impl Protocol {
             mailbox: Default::default(),
             transfers: Default::default(),
             departures: Default::default(),
+            question: None,
             origin_locks: Default::default(),
             waiting_locks: Vec::new(),
             windows: FxHashMap::default(),

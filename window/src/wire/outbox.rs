@@ -13,6 +13,7 @@ use crate::state::Transfer;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use transom_channel::{Channel, MAX_FRAME};
+use transom_sync::{Frame, Sent};
 
 /// A batch for a ring goes out at this size, so that the target works while the origin does.
 const RING_BATCH: usize = 2048;
@@ -55,8 +56,19 @@ pub(crate) struct Peer {
     pub owed: usize,
     /// The bytes of messages that it has not yet received.
     pub unreceived: usize,
+    /// The frames that this rank has put in its ring, and those that it has taken from it.
+    pushed: u16,
+    pub popped: u16,
     /// Its count of received frames, and when that was first seen.
     last_seen: Option<(u64, Instant)>,
+}
+
+impl Peer {
+    /// Whether nothing waits to be sent to it.
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.queued.is_empty() && self.batch.is_empty()
+    }
 }
 
 pub(crate) struct Outbox {
@@ -169,6 +181,7 @@ impl Outbox {
             is_pushed
         });
         (peer.is_congested, peer.last_len) = (!is_pushed, len);
+        peer.pushed = peer.pushed.wrapping_add(is_pushed.into());
         self.sent = self.sent.wrapping_add(is_pushed.into());
         is_pushed
     }
@@ -300,7 +313,7 @@ impl Outbox {
     pub fn send_batch(&mut self, channel: &Channel, to: usize) -> bool {
         let peer = self.peers[to].get_or_insert_default();
         let Some(local) = channel.local_peer(to) else {
-            let is_sent = peer.queued.is_empty() && peer.batch.is_empty();
+            let is_sent = peer.is_idle();
             if !is_sent {
                 peer.is_batch_due = true;
                 self.make_due(to);
@@ -311,23 +324,66 @@ impl Outbox {
             let is_pushed = local.inbox().try_push(channel.rank() as u32, frame);
             local.doorbell().ring();
             self.sent = self.sent.wrapping_add(is_pushed.into());
+            peer.pushed = peer.pushed.wrapping_add(is_pushed.into());
             is_pushed
         };
         while peer.queued.front().is_some_and(|frame| push(frame)) {
             peer.queued.pop_front();
         }
         let is_sent = peer.queued.is_empty() && (peer.batch.is_empty() || push(&peer.batch));
-        peer.is_congested = !is_sent;
         if is_sent {
-            peer.batch.clear();
-            if self.unsent.last() == Some(&to) {
-                self.unsent.pop();
-                peer.is_unsent = false;
-            }
+            self.clear_batch(to);
         } else {
-            self.activate(to);
+            self.activate(to).is_congested = true;
         }
         is_sent
+    }
+
+    #[inline(always)]
+    fn clear_batch(&mut self, to: usize) {
+        let peer = self.peers[to].get_or_insert_default();
+        peer.is_congested = false;
+        peer.batch.clear();
+        if self.unsent.last() == Some(&to) {
+            self.unsent.pop();
+            peer.is_unsent = false;
+        }
+    }
+
+    /// Pushes out a local peer's batch if its last packet asks for `request`. It gives the frame if
+    /// that has become a question.
+    #[inline(always)]
+    pub(super) fn try_ask(
+        &mut self,
+        channel: &Channel,
+        to: usize,
+        request: Request,
+        tag: u16,
+    ) -> Option<Sent> {
+        let (local, peer) = (channel.local_peer(to)?, self.peer(to));
+        let last = peer.batch.get(peer.last_packet..).and_then(packet::token_of);
+        if last != Some(request.token) || !peer.queued.is_empty() {
+            return None;
+        }
+        let frame = local.inbox().try_ask(channel.rank() as u32, &peer.batch, Some(tag))?;
+        local.doorbell().ring();
+        peer.pushed = peer.pushed.wrapping_add(1);
+        self.sent = self.sent.wrapping_add(1);
+        self.clear_batch(to);
+        frame.is_question().then_some(frame)
+    }
+
+    /// Puts the batch for the source of a frame in that frame's slot, if it may go there.
+    #[inline(always)]
+    pub(super) fn try_answer(&mut self, to: usize, frame: Frame) -> bool {
+        let peer = self.peer(to);
+        let is_answered = peer.queued.is_empty()
+            && !peer.batch.is_empty()
+            && frame.try_answer(peer.pushed, &peer.batch);
+        if is_answered {
+            self.clear_batch(to);
+        }
+        is_answered
     }
 
     /// Pushes out what waits for the peers that `is_wanted` picks. True if all of that went.

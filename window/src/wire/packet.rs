@@ -230,6 +230,18 @@ pub(super) unsafe fn extend_put(
     true
 }
 
+/// The token that the first of `packets` asks an answer for, if it does.
+#[inline(always)]
+pub(super) fn token_of(packets: &[u8]) -> Option<u64> {
+    let (header, rest) = packets.split_at_checked(size_of::<Header>())?;
+    let header: Header = bytemuck::pod_read_unaligned(header);
+    match header.kind {
+        kind if kind == Kind::Flush as u8 => Some(header.subject),
+        kind if kind >= Kind::Get as u8 => rest.first_chunk().copied().map(u64::from_ne_bytes),
+        _ => None,
+    }
+}
+
 /// Writes `value` and steps past it.
 ///
 /// # Safety
