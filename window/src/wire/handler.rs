@@ -13,7 +13,8 @@ use transom_sync::{Frame, Stripe};
 
 /// The most frames taken in at one go, so that a flood cannot keep a waiter from its own business.
 pub(crate) const BUDGET: usize = 64;
-const PREFETCHED: usize = 4096 + 64;
+/// Beyond this, asking for all lines at once is slower than the processor's own prefetching.
+const PREFETCHED: usize = 8192 + 128;
 
 /// What a handler needs from the engine.
 #[derive(Clone, Copy)]

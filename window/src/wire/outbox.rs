@@ -16,7 +16,10 @@ use transom_channel::{Channel, MAX_FRAME};
 use transom_sync::{Frame, Sent};
 
 /// A batch for a ring goes out at this size, so that the target works while the origin does.
-const RING_BATCH: usize = 2048;
+const RING_BATCH: usize = 4096 + 512;
+/// Within a stream, a longer packet goes straight into the ring. A lone one of up to a batch is
+/// copied once more, so that it travels in one frame with its flush.
+const LONG_PACKET: usize = 2048 + 64;
 /// The most buffers that are kept for later frames, so that a steady loop allocates nothing.
 const MAX_SPARE_FRAMES: usize = 4;
 /// How long a peer may leave its inbox untouched before its helper is woken.
@@ -164,15 +167,18 @@ impl Outbox {
             }
             return has_room;
         };
-        self.peer(to).batch_limit = RING_BATCH;
+        let peer = self.peer(to);
+        let is_lone = peer.is_idle() && peer.last_len == 0;
         if !self.send_batch(channel, to) {
             return false;
         }
-        if len <= RING_BATCH {
+        if len <= if is_lone { RING_BATCH } else { LONG_PACKET } {
+            self.peer(to).batch_limit = RING_BATCH;
             self.append(to, len, fill);
             return true;
         }
         let peer = self.activate(to);
+        peer.batch_limit = LONG_PACKET;
         let is_pushed = peer.timings.run(len, |stores| {
             let is_pushed = local
                 .inbox()
