@@ -101,8 +101,17 @@ impl Layout {
         parts.dedup_by(|next, last| last.absorb(next));
         match parts.len() {
             0 | 1 => parts.pop().unwrap_or(Self::EMPTY),
-            _ => Self::nest(parts),
+            _ => Self::nest(parts.into_iter().flat_map(Self::unrolled).collect()),
         }
+    }
+
+    /// A few blocks one by one, since in a list they go faster so than as a run.
+    fn unrolled(self) -> impl Iterator<Item = Self> {
+        let is_few = self.list.is_none() && self.count <= 3;
+        let (times, count) = if is_few { (self.count, 1) } else { (1, self.count) };
+        (0..times as isize).map(move |index| {
+            Self { count, ..self.clone() }.shifted(self.stride.wrapping_mul(index))
+        })
     }
 
     fn touches(&self, next: &Self) -> bool {

@@ -108,6 +108,7 @@ impl Operation for Walk<'_> {
             }
         };
         let target = &mut target.datatype.cursor(target.count, view);
+        let transfer = self.transfers();
         let place = |side: Buffer, run: Run| Strided {
             address: side.address.wrapping_offset(run.offset),
             stride: run.stride,
@@ -119,12 +120,12 @@ impl Operation for Walk<'_> {
                     &mut origin.datatype.cursor(origin.count, view),
                     &mut result.datatype.cursor(result.count, view),
                 ],
-                |[at, from, to]| visit(&self.transfer(at, place(origin, from), place(result, to))),
+                |[at, from, to]| visit(&transfer(at, place(origin, from), place(result, to))),
             ),
             (Some(side), None) | (None, Some(side)) => zip_unordered(
                 [target, &mut side.datatype.cursor(side.count, view)],
                 #[inline(always)]
-                |[at, run]| visit(&self.transfer(at, place(side, run), place(side, run))),
+                move |[at, run]| visit(&transfer(at, place(side, run), place(side, run))),
             ),
             (None, None) => Ok(()),
         }
@@ -146,7 +147,7 @@ impl Walk<'_> {
         let mut local = Strided { address: local, stride: origin_stride };
         let mut digits = SmallVec::<[usize; 8]>::from_elem(0, outer.len());
         'transfers: loop {
-            visit(&self.transfer(run, local, local))?;
+            visit(&self.transfers()(run, local, local))?;
             for (digit, level) in digits.iter_mut().zip(outer) {
                 let carries = *digit + 1 == level.count;
                 let steps = if carries { (*digit as isize).wrapping_neg() } else { 1 };
@@ -162,10 +163,13 @@ impl Walk<'_> {
         }
     }
 
+    /// Makes the transfer of a run. It has its own copies, which a loop can keep in registers.
     #[inline(always)]
-    fn transfer(&self, run: Run, origin: Strided, result: Strided) -> Transfer {
-        let Run { offset, len, stride, count } = run;
-        let (action, offset) = (self.action, self.offset.wrapping_add_signed(offset));
-        Transfer { action, offset, stride, len, count, origin, result, expected: null() }
+    fn transfers(&self) -> impl Fn(Run, Strided, Strided) -> Transfer + Copy {
+        let (action, start) = (self.action, self.offset);
+        move |Run { offset, len, stride, count }, origin, result| {
+            let offset = start.wrapping_add_signed(offset);
+            Transfer { action, offset, stride, len, count, origin, result, expected: null() }
+        }
     }
 }

@@ -24,9 +24,6 @@ impl<'a, const N: usize> Grid<'a, N> {
     /// once for each block.
     const TILE: usize = 8 << 10;
 
-    /// Up to this many blocks go faster one by one than as a run.
-    const FEW: usize = 3;
-
     /// Moves the cursors past a grid, if they stand before one.
     #[inline(always)]
     pub fn take(cursors: &mut [&mut Cursor<'a>; N]) -> Option<Self> {
@@ -68,18 +65,23 @@ impl<'a, const N: usize> Grid<'a, N> {
         while self.count > 0 {
             // Division is slow, and most lists are not repeated.
             let tile = if self.count == 1 { 1 } else { (Self::TILE / widest).clamp(1, self.count) };
-            let mut packed = 0;
-            for part in self.parts {
-                // The first arms are the last one with constants, which make an irregular list quick.
-                match (tile, part.count) {
-                    (1, 1) => {
-                        self.cross(&Layout::block(part.offset, part.len), packed, true, 1, visit)
-                    }
-                    (1, count) if count <= Self::FEW => self.cross(part, packed, true, 1, visit),
+            let (mut parts, mut packed) = (self.parts, 0);
+            while let [part, rest @ ..] = parts {
+                if tile == 1 && part.count == 1 {
+                    // The first arm is the other with constants, for an irregular target.
+                    parts = match self.sides.map(|side| side.is_packed)[..] {
+                        [false, true] => {
+                            self.walk_blocks(parts, &mut packed, |side| side == 1, visit)
+                        }
+                        ref packing => {
+                            self.walk_blocks(parts, &mut packed, |side| packing[side], visit)
+                        }
+                    }?;
+                } else {
                     // The longer of the two directions makes the runs.
-                    _ => self.cross(part, packed, tile > part.count, tile, visit),
-                }?;
-                packed += part.size();
+                    self.cross(part, packed, tile > part.count, tile, visit)?;
+                    (parts, packed) = (rest, packed + part.size());
+                }
             }
             for side in &mut self.sides {
                 side.offset = after(side.offset, tile, side.stride);
@@ -87,6 +89,30 @@ impl<'a, const N: usize> Grid<'a, N> {
             self.count -= tile;
         }
         Ok(())
+    }
+
+    /// Visits the single blocks at the start of `parts` in one repetition, and gives the other parts.
+    /// An irregular list spends all its time here.
+    #[inline(always)]
+    fn walk_blocks<E>(
+        &self,
+        mut parts: &'a [Layout],
+        packed: &mut usize,
+        is_packed: impl Fn(usize) -> bool,
+        visit: &mut impl FnMut([Run; N]) -> Result<(), E>,
+    ) -> Result<&'a [Layout], E> {
+        let (sides, mut passed) = (self.sides, *packed);
+        while let &[Layout { offset, len, count: 1, .. }, ref rest @ ..] = parts {
+            let mut runs = [Run { offset: 0, len, stride: 0, count: 1 }; N];
+            for index in 0..N {
+                let start = if is_packed(index) { passed as isize } else { offset };
+                runs[index].offset = sides[index].offset.wrapping_add(start);
+            }
+            visit(runs)?;
+            (parts, passed) = (rest, passed + len);
+        }
+        *packed = passed;
+        Ok(parts)
     }
 
     /// Visits `part`, which starts `packed` bytes into a packed repetition, in `tile` repetitions.
