@@ -165,8 +165,8 @@ impl<T> Decoded<T> {
         self.all.get(handle).map(|owner| self.lend(handle, owner))
     }
 
-    pub(crate) fn insert(&self, handle: impl Handle, value: T) -> Lent<T> {
-        let owner = Arc::new(value);
+    pub(crate) fn insert(&self, handle: impl Handle, value: impl Into<Arc<T>>) -> Lent<T> {
+        let owner = value.into();
         self.all.insert(handle, owner.clone());
         self.lend(handle, owner)
     }

@@ -3,38 +3,69 @@
 use super::contents::{Contents, Envelope, List};
 use super::predefined::{self, Family};
 use crate::failure::{Failure, Outcome, check};
+use crate::handle_cache::Handle;
+use crate::lock::Lock;
 use std::borrow::Cow;
 use std::ffi::c_int;
+use std::sync::Arc;
 use transom_mpi_host::sys::*;
 use transom_window::{Datatype, Element, Order};
 
 /// Keeps the recursion within a thread's stack.
 const DEEPEST: usize = 256;
 
-pub(super) unsafe fn decode(
+/// The constructor and arguments of a datatype that is made of one predefined type.
+type Description = (c_int, usize, List<i64>);
+
+/// Some programs build a datatype for each operation, and mostly the same one as before.
+static LAST: Lock<Option<(Description, Arc<Datatype>)>> = Lock::new(None);
+
+/// `handle` is live, and `envelope` is its own.
+pub(super) unsafe fn decode_or_recall(
     handle: MPI_Datatype,
     envelope: &Envelope,
-    depth: usize,
-) -> Outcome<Datatype> {
+) -> Outcome<Arc<Datatype>> {
+    if envelope.is_predefined() {
+        return decode(handle, envelope, 0).map(Arc::new);
+    }
+    let contents = envelope.open(handle)?;
+    let build = || with_hosts_bounds(handle, construct(envelope.combiner, &contents, 1)?);
+    let old = match contents.types[..] {
+        [old] if predefined::cached_element(old).is_some() && !contents.numbers.spilled() => old,
+        _ => return build().map(Arc::new),
+    };
+    if let Some(((combiner, last_old, numbers), datatype)) = &*LAST.lock()
+        && (*combiner, *last_old, numbers) == (envelope.combiner, old.bits(), &contents.numbers)
+    {
+        return Ok(datatype.clone());
+    }
+    let datatype = Arc::new(build()?);
+    let description = (envelope.combiner, old.bits(), contents.numbers.clone());
+    *LAST.lock() = Some((description, datatype.clone()));
+    Ok(datatype)
+}
+
+unsafe fn decode(handle: MPI_Datatype, envelope: &Envelope, depth: usize) -> Outcome<Datatype> {
     if depth == DEEPEST {
         return Err(Failure::new(
             MPI_ERR_TYPE,
             format_args!("the datatype is nested more than {DEEPEST} deep"),
         ));
     }
-    let (mut lower, mut extent) = (0, 0);
-    // SAFETY: the caller's datatype is live, and so are its parts while `contents` is.
-    let datatype = unsafe {
-        check(PMPI_Type_get_extent(handle, &mut lower, &mut extent))?;
-        if envelope.is_predefined() {
-            let mut size = 0;
-            check(PMPI_Type_size(handle, &mut size))?;
-            unlisted(handle, envelope, size as usize)?
-        } else {
-            construct(envelope.combiner, &envelope.open(handle)?, depth + 1)?
-        }
+    let datatype = if envelope.is_predefined() {
+        let mut size = 0;
+        check(PMPI_Type_size(handle, &mut size))?;
+        unlisted(handle, envelope, size as usize)?
+    } else {
+        construct(envelope.combiner, &envelope.open(handle)?, depth + 1)?
     };
-    // The host has the last word on bounds: it pads structures, and may know the old markers.
+    with_hosts_bounds(handle, datatype)
+}
+
+/// The host has the last word on bounds: it pads structures, and may know the old markers.
+unsafe fn with_hosts_bounds(handle: MPI_Datatype, datatype: Datatype) -> Outcome<Datatype> {
+    let (mut lower, mut extent) = (0, 0);
+    check(PMPI_Type_get_extent(handle, &mut lower, &mut extent))?;
     let (lower, extent) = (lower as isize, extent as isize);
     let agree = (datatype.lower_bound(), datatype.extent()) == (lower, extent);
     Ok(if agree { datatype } else { Datatype::resized(&datatype, lower, extent)? })

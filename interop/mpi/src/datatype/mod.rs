@@ -36,7 +36,7 @@ pub(crate) unsafe fn decode(handle: MPI_Datatype) -> Outcome<Lent<Datatype>> {
         let envelope = contents::Envelope::of(handle)?;
         Ok(match envelope.is_predefined().then(|| find(handle)).flatten() {
             Some(element) => Lent::of(Datatype::of(element)),
-            None => DERIVED.insert(handle, derived::decode(handle, &envelope, 0)?),
+            None => DERIVED.insert(handle, derived::decode_or_recall(handle, &envelope)?),
         })
     }
     if let Some(element) = cached_element(handle) {
