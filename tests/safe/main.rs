@@ -1,6 +1,7 @@
 //! The safe API on real processes. The conformance suite covers the engine; these cover what the
 //! safe layer adds: types, scopes, ownership, and what happens on errors and panics.
 
+mod answers;
 #[cfg(feature = "cli")]
 mod bench;
 mod composition;

@@ -35,6 +35,11 @@ OWN_CASE(every_constructor_is_decoded) {
         MOVES(MPI_Type_contiguous, 3, MPI_SHORT_INT);
         MOVES(MPI_Type_contiguous, 3, real);
         MOVES(MPI_Type_vector, 3, 2, -5, MPI_INT);
+        /* The same again, and then each differs from the one before in one respect. */
+        MOVES(MPI_Type_vector, 3, 2, -5, MPI_INT);
+        MOVES(MPI_Type_vector, 3, 2, -5, MPI_SHORT);
+        MOVES(MPI_Type_vector, 3, 2, 6, MPI_SHORT);
+        MOVES(MPI_Type_create_hvector, 3, 2, 6, MPI_SHORT);
         MOVES(MPI_Type_create_hvector, 3, 2, 50, inner);
         MOVES(MPI_Type_indexed, 3, blocks, places, inner);
         MOVES(MPI_Type_create_hindexed, 3, blocks, bytes, MPI_FLOAT);
