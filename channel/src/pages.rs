@@ -9,6 +9,8 @@ use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 
+use nix::errno::Errno;
+
 use crate::machine;
 
 /// More than this is zeroed by the kernel, so that a sparsely used allocation stays sparse.
@@ -60,13 +62,12 @@ pub unsafe fn zero(range: Range<usize>) -> Option<Range<usize>> {
     Some(pages)
 }
 
-/// Whether this process has a mapping, of any kind, at each address of a range.
-pub fn are_mapped(range: Range<usize>) -> bool {
+/// Whether some address of a range is known to have no mapping in this process.
+pub fn has_hole(range: Range<usize>) -> bool {
     let pages = crate::adoption::pages_of(range);
+    let start = with_exposed_provenance_mut(pages.start);
     // SAFETY: with this flag Linux only looks the range up.
-    unsafe {
-        libc::msync(with_exposed_provenance_mut(pages.start), pages.len(), libc::MS_ASYNC) == 0
-    }
+    Errno::result(unsafe { libc::msync(start, pages.len(), libc::MS_ASYNC) }) == Err(Errno::ENOMEM)
 }
 
 /// The whole pages in `range`.

@@ -11,7 +11,8 @@
 //!
 //! One sender at a time may make its frame a *question*, which the receiver can answer in the same
 //! slot. One cache line then goes there and back, in place of two. The sender holds the slot from
-//! reuse until it has read the answer or withdrawn the question, and it must not sleep meanwhile.
+//! reuse until it has read the answer or withdrawn the question. No bell rings for an answer, so it
+//! withdraws before it sleeps on one.
 
 use crate::line::Line;
 use crate::primitives::{AtomicU64, Ordering};

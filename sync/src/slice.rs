@@ -26,7 +26,8 @@ impl Sharer {
         if !is_registered {
             lock.0.fetch_add(1, Ordering::Relaxed);
             if self.0.compare_exchange(0, 1, Ordering::Release, Ordering::Relaxed).is_err() {
-                // Loom cannot see this decrement pass the other thread's increment.
+                // The decrement must follow the other thread's increment, or the count would touch zero.
+                // Loom cannot see that, since it never reorders two updates of one word.
                 fence(Ordering::Acquire); // [sharer]
                 lock.0.fetch_sub(1, Ordering::Relaxed);
             }

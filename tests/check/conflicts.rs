@@ -134,7 +134,7 @@ fn buffers_that_are_unmapped_too_early_are_reported_and_not_touched() {
                 unsafe {
                     match rule {
                         "origin buffer freed" => window.put_bytes(start, LEN, 1, 0),
-                        _ => window.get_bytes(start, LEN, 1, 0).map(drop),
+                        _ => window.get_bytes(hole, 8, 1, 0).map(drop),
                     }?;
                     libc::munmap(hole.cast(), transom_channel::machine::page_size());
                 }

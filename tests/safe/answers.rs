@@ -8,7 +8,7 @@ use transom::{Epoch, Result};
 use crate::{neighbours, on_ranks};
 
 const THREADS: usize = 3;
-const ROUNDS: u64 = 1500;
+const ROUNDS: u64 = 6000;
 const WORDS: usize = 600;
 
 /// Each round leaves a long fetch under way, so that a short answer could overtake a long one.

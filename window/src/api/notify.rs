@@ -46,6 +46,7 @@ impl Window {
     /// node. One-sided.
     #[inline(always)]
     pub fn check_signal(&self, rank: usize, signal: Signal) -> Result<()> {
+        self.labelled(self.local.ranks.world_rank(rank))?;
         self.labelled(match self.prepare_signal(rank, &signal) {
             Ok(Notification::Update(update)) if self.state().is_dynamic() => {
                 self.admit(rank).and_then(|()| path::choose(&self.local, rank, &update).map(drop))

@@ -380,7 +380,8 @@ impl ProtocolGuard<'_> {
         });
         if has_worked {
             progress.activity.store(progress.activity() + 1, Relaxed);
-            // A frame from a local peer rang the bell when it was sent.
+            // A frame from a local peer rang the bell when it was sent. An answer in a slot did not,
+            // but another thread sleeps through one only if its asker was descheduled.
             if progress.channel.spans_nodes() {
                 progress.own().doorbell().ring();
             }

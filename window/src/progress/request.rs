@@ -33,7 +33,7 @@ impl Progress {
         request: Request,
         then: impl Fn(&ProtocolGuard) -> Result<()>,
     ) -> Result<()> {
-        let ring = self.channel.local_peer(question.peer).expect("a local peer was asked").inbox();
+        let ring = question.ring(&self.channel);
         let mut looks = 0;
         let mut protocol = loop {
             looks += 1;
@@ -48,6 +48,9 @@ impl Progress {
             }
         };
         protocol.handle(|protocol, context| protocol.end_question(context, question));
+        if self.check().is_err() {
+            protocol.drop_question(&self.channel, question);
+        }
         if protocol.is_done(request)? {
             return then(&protocol);
         }

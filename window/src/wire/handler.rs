@@ -82,7 +82,8 @@ impl Protocol {
         let source = check_source(context, frame.source() as usize)?;
         let peer = self.outbox.peer(source);
         peer.popped = peer.popped.wrapping_add(1);
-        // Only answers may leave the ring's order with the frames of third ranks.
+        // What goes in the slot can overtake third ranks' frames, on whose order a fence relies. So it
+        // must be only what the handlers add now, and none of this rank's own packets.
         let sends_only_answers = peer.is_idle();
         self.handle_bytes(context, source, frame.bytes())?;
         if self.outbox.has_unsent()

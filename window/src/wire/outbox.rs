@@ -39,7 +39,7 @@ pub(crate) struct Peer {
     batch_limit: usize,
     /// Where the batch's last packet starts.
     last_packet: usize,
-    /// The length of the last long packet, until all answers are in.
+    /// The length of the last long packet, until an answer leaves it owing none.
     pub last_len: usize,
     timings: StoreTimings,
     is_unsent: bool,

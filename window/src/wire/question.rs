@@ -8,7 +8,7 @@ use super::handler::Context;
 use super::{Protocol, Request};
 use crate::Result;
 use transom_channel::Channel;
-use transom_sync::Sent;
+use transom_sync::{Ring, Sent};
 
 /// After this many frames from its target a question is withdrawn, long before its tag could wrap.
 const MOST_FRAMES: u16 = 1024;
@@ -19,21 +19,30 @@ const MOST_WORK: usize = 8 << 10;
 /// A rank has at most one open.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Question {
-    pub peer: usize,
+    peer: usize,
     pub frame: Sent,
     /// What the frame's last packet asks for.
-    pub request: Request,
+    request: Request,
     tag: u16,
+}
+
+impl Question {
+    /// The ring that has its slot.
+    #[inline(always)]
+    pub fn ring(self, channel: &Channel) -> &Ring<'_> {
+        channel.local_peer(self.peer).expect("only local peers are asked").inbox()
+    }
 }
 
 impl Protocol {
     /// Sends the batch for a local peer as a question, if it suits. The caller must then
-    /// [`end_question`](Self::end_question) within microseconds.
+    /// [`end_question`](Self::end_question) before it waits for another rank in any other way.
     #[inline(always)]
     pub fn try_ask(&mut self, channel: &Channel, to: usize) -> Option<Question> {
         let peer = self.outbox.peer(to);
         let (request, tag) = (peer.last, peer.popped);
-        if self.question.is_some() || peer.owed + peer.last_len > MOST_WORK {
+        let is_quick = peer.owed + peer.last_len <= MOST_WORK;
+        if self.question.is_some() || !is_quick || request.is_known_done() || to == channel.rank() {
             return None;
         }
         let frame = self.outbox.try_ask(channel, to, request, tag)?;
@@ -59,10 +68,21 @@ impl Protocol {
         }
     }
 
+    /// Closes `question` without handling its answer, as an engine that has failed must.
+    #[cold]
+    pub fn drop_question(&mut self, channel: &Channel, question: Question) {
+        if self.question.take_if(|open| *open == question).is_some() {
+            // SAFETY: the question was this rank's until now.
+            unsafe { question.ring(channel).let_go() };
+        }
+    }
+
     #[inline(always)]
     fn settle_question(&mut self, context: Context, must_close: bool) -> Result<bool> {
-        let Some(Question { peer, frame, request, .. }) = self.question else { return Ok(false) };
-        let ring = context.channel.local_peer(peer).expect("only local peers are asked").inbox();
+        let Some(question @ Question { peer, frame, request, .. }) = self.question else {
+            return Ok(false);
+        };
+        let ring = question.ring(context.channel);
         // A target that has answered by a frame has finished with the slot.
         if must_close && !self.fetches.is_done(request) {
             ring.withdraw(frame);

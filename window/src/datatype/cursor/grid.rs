@@ -68,7 +68,7 @@ impl<'a, const N: usize> Grid<'a, N> {
             let (mut parts, mut packed) = (self.parts, 0);
             while let [part, rest @ ..] = parts {
                 if tile == 1 && part.count == 1 {
-                    // The first arm is the other with constants, for an irregular target.
+                    // Mostly the target has the list and the buffer is packed. Constants make that quick.
                     parts = match self.sides.map(|side| side.is_packed)[..] {
                         [false, true] => {
                             self.walk_blocks(parts, &mut packed, |side| side == 1, visit)

@@ -13,8 +13,9 @@ use std::ops::Range;
 const POISON: u8 = 0xf5;
 /// How many bytes are compared at a time, and how many of an operation's target are watched.
 const CHUNK: usize = 4096;
-/// Freeing a shorter buffer hardly ever unmaps it, so it is not worth a system call to find out.
-const MAY_BE_UNMAPPED: usize = 16 << 10;
+/// Finding out whether a buffer is still mapped takes a system call, which would double the time of
+/// a shorter operation and its flush.
+const WORTH_A_SYSTEM_CALL: usize = 16 << 10;
 /// The sizes of the copies whose memory is used again.
 pub(super) const REUSED: Range<usize> = 64 << 10..4 << 20;
 static POISONED: [u8; CHUNK] = [POISON; CHUNK];
@@ -131,7 +132,7 @@ impl Deferred {
         }
     }
 
-    /// The first or the last block of a long operation's origin, if the program has unmapped it.
+    /// The first or the last block of its origin, if the program has unmapped it.
     #[inline(always)]
     pub fn unmapped_origin(&self) -> Option<Range<usize>> {
         self.unmapped(|piece| piece.origin)
@@ -154,7 +155,8 @@ impl Deferred {
 
     #[inline(always)]
     fn unmapped(&self, side: fn(&Transfer) -> Strided) -> Option<Range<usize>> {
-        if self.bytes() < MAY_BE_UNMAPPED {
+        if !matches!(self.epoch, Epoch::Fence | Epoch::Start) && self.bytes() < WORTH_A_SYSTEM_CALL
+        {
             return None;
         }
         let last = self.pieces.last()?;
@@ -163,8 +165,10 @@ impl Deferred {
             let start = address.wrapping_offset(stride.wrapping_mul(index as isize)).addr();
             start..start + piece.len
         };
-        let ends = [(&self.pieces[0], 0), (last, last.count - 1)].map(block);
-        ends.into_iter().find(|block| !transom_channel::pages::are_mapped(block.clone()))
+        let [first, last] = [(&self.pieces[0], 0), (last, last.count - 1)].map(block);
+        let mut ends =
+            [Some(first.clone()), Some(last).filter(|last| *last != first)].into_iter().flatten();
+        ends.find(|block| transom_channel::pages::has_hole(block.clone()))
     }
 
     /// The first addresses of the origin that have changed.
