@@ -180,10 +180,7 @@ pub(super) fn flush(window: &LocalWindow, to: Destination, depth: Depth) -> Resu
     let question = progress.try_ask(&mut protocol, to.peer);
     let request = begin_flush(window, &mut protocol, to, depth);
     drop(protocol);
-    match question {
-        Some(question) => progress.await_answer(question, request),
-        None => progress.await_request(request),
-    }
+    progress.await_answer(question, request, |_| Ok(()))
 }
 
 /// Flushes the window's ranks that this one has anything under way with.

@@ -20,19 +20,16 @@ impl Progress {
         self.may_spin().then(|| protocol.try_ask(&self.channel, peer))?
     }
 
-    /// [`await_request`](Self::await_request) for the request of a question, which it closes.
+    /// Waits for an answer and runs `then`. If the request went as a question, it first watches that
+    /// slot, and closes the question.
     #[inline(always)]
-    pub fn await_answer(&self, question: Question, request: Request) -> Result<()> {
-        self.watch_slot_then(question, request, |_| Ok(()))
-    }
-
-    #[inline(always)]
-    fn watch_slot_then(
+    pub fn await_answer(
         &self,
-        question: Question,
+        question: Option<Question>,
         request: Request,
         then: impl Fn(&ProtocolGuard) -> Result<()>,
     ) -> Result<()> {
+        let Some(question) = question else { return self.await_then(request, then) };
         let ring = question.ring(&self.channel);
         let mut looks = 0;
         let mut protocol = loop {
@@ -104,11 +101,7 @@ impl Engine {
         let peer = protocol.fetches.peer_of(request);
         let question = peer.and_then(|peer| progress.try_ask(&mut protocol, peer));
         drop(protocol);
-        let outcome = |protocol: &ProtocolGuard| protocol.outcome_of(request);
-        match question {
-            Some(question) => progress.watch_slot_then(question, request, outcome),
-            None => progress.await_then(request, outcome),
-        }
+        progress.await_answer(question, request, |protocol| protocol.outcome_of(request))
     }
 
     /// `MPI_Waitall`. Local.
