@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use nix::sys::signal::SigSet;
+use transom_channel::machine::spawn_without_signals;
 
 use crate::raw::Engine;
 
@@ -56,13 +56,12 @@ fn defer(engine: &Engine) {
 fn start_finisher(engine: &Engine, status: &Arc<OnceLock<u8>>) -> Option<JoinHandle<()>> {
     let (engine, status) = (engine.clone(), status.clone());
     let finish = move || {
-        let _ = SigSet::all().thread_block();
         let _ = engine.wait_until("the exit", Some(TIME_TO_EXIT), || status.get().is_some());
         if status.get().is_none_or(|&status| status == 0) {
             let _ = engine.finish();
         }
     };
-    thread::Builder::new().name("transom-finish".into()).spawn(finish).ok()
+    spawn_without_signals(thread::Builder::new().name("transom-finish".into()), finish).ok()
 }
 
 impl Deferred {

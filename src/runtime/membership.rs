@@ -12,9 +12,9 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, OFlag, fcntl};
-use nix::sys::signal::SigSet;
 use nix::sys::stat::fstat;
 use transom_channel::MemoryFile;
+use transom_channel::machine::spawn_without_signals;
 
 use super::job_file::JobFile;
 use crate::{Error, ErrorClass, Result};
@@ -81,7 +81,6 @@ pub fn on_job_exit(handler: fn(i32)) -> Result<()> {
         return Ok(());
     }
     let follow = move || {
-        let _ = SigSet::all().thread_block();
         while !job.header().ending_bell.sleep_unless(Duration::MAX, || job.asked_status().is_some())
         {
         }
@@ -90,7 +89,7 @@ pub fn on_job_exit(handler: fn(i32)) -> Result<()> {
             handler(status.into());
         }
     };
-    let thread = thread::Builder::new().name("transom-exit".into()).spawn(follow);
+    let thread = spawn_without_signals(thread::Builder::new().name("transom-exit".into()), follow);
     thread.map(drop).map_err(|cause| transom_channel::Error::system("start a thread", cause).into())
 }
 
